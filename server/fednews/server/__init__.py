@@ -1,0 +1,1 @@
+"""The news and user models, and the round loop that trains them."""

@@ -1,0 +1,78 @@
+"""The server's side of learning: publish an adapter, lift a gradient, take a step."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector
+
+from fednews.server.news_model import Encoded
+from fednews.server.recommender import Recommender
+from fednews.server.settings import Settings
+from fednews.shared.rounds import Publication
+
+# A step is halved when the noise on each value of the mean gradient is this share of the clip.
+TOLERABLE_NOISE = 0.02
+
+
+class Learner:
+    """Devices see the news model through `basis` (B) and the first `directions` values (P)."""
+
+    def __init__(self, recommender: Recommender, encoded: Encoded, settings: Settings) -> None:
+        self.recommender = recommender
+        self._encoded = encoded
+        self._clip = settings.clip
+        news = recommender.news
+        epoch = news.epoch(encoded)
+        if not settings.train_news:
+            epoch = replace(epoch, directions=0)
+        self.publication = Publication(epoch, settings.model, settings.shape)
+
+        device = news.centre.device
+        rows = torch.from_numpy(epoch.rows()).to(device, torch.float64)
+        self.scales = rows.norm(dim=0)
+        self.basis = rows / self.scales
+        self._base = torch.tensor(epoch.vectors()[:, : epoch.directions], device=device)
+
+        self._user_weights = list(recommender.user.parameters())
+        self._user_length = sum(weight.numel() for weight in self._user_weights)
+        self.length = self._user_length + epoch.directions * len(self.scales)
+        self.optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.SGD(
+                [*self._user_weights, news.head.weight], settings.learning_rate, settings.momentum
+            )
+        ]
+        if news.upper is not None:
+            layers = news.upper.parameters()
+            self.optimisers.append(torch.optim.Adam(layers, settings.encoder_learning_rate))
+
+    @torch.no_grad()
+    def device_weights(self) -> NDArray[np.float32]:
+        """Return the user model, and the adapter that brings held vectors nearest to the model's."""
+        vectors = self.recommender.news.vectors(self._encoded)[:, : self._base.shape[1]]
+        adapter = (vectors - self._base).double().T @ self.basis / self.scales
+        weights = torch.cat([parameters_to_vector(self._user_weights), adapter.flatten().float()])
+        return weights.cpu().numpy()
+
+    def backpropagate(self, gradient: Tensor) -> None:
+        """Set every weight's `grad` from a gradient that is laid out as `device_weights`."""
+        self.recommender.zero_grad()
+        gradient = gradient.to(self.basis)
+        parts = gradient[: self._user_length].split([w.numel() for w in self._user_weights])
+        for weight, part in zip(self._user_weights, parts, strict=True):
+            weight.grad = part.view_as(weight).float()
+        if directions := self._base.shape[1]:
+            projected = gradient[self._user_length :].view(directions, -1) / self.scales
+            for chunk in self._encoded.chunks():
+                lifted = (self.basis[chunk] @ projected.T).float()
+                self.recommender.news(self._encoded, chunk)[:, :directions].backward(lifted)
+
+    def step(self, gradient: NDArray[np.float64], noise: float) -> None:
+        """Descend the mean gradient, by less if the standard deviation of its `noise` is large."""
+        self.backpropagate(torch.from_numpy(gradient))
+        trust = 1 / (1 + (noise / self._clip / TOLERABLE_NOISE) ** 2)
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = trust * optimiser.defaults["lr"]
+            optimiser.step()

@@ -1,0 +1,68 @@
+"""A news model with its user model, and the file that holds their weights."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import nn
+
+from fednews.server.hardware import Hardware
+from fednews.server.news_model import NewsModel
+from fednews.server.text_encoder import TextEncoder
+from fednews.server.user_model import USER_MODELS
+from fednews.shared.errors import InputError
+
+FORMAT = 1
+
+
+class Recommender(nn.Module):
+    def __init__(self, model: str, news: NewsModel, max_history: int) -> None:
+        super().__init__()
+        self.model = model
+        self.max_history = max_history
+        self.news = news
+        self.user = USER_MODELS[model](news.components.shape[1]).to(news.centre.device)
+
+    def save(self, path: Path, provenance: dict[str, Any]) -> None:
+        """Write the weights. `provenance` says what they were trained on, and how privately."""
+        encoder = self.news.encoder
+        description = {
+            "format": FORMAT,
+            "model": self.model,
+            "max_history": self.max_history,
+            "encoder": encoder.name,
+            "encoder_fingerprint": encoder.fingerprint,
+            "encoder_layers": encoder.trainable_layers,
+            "precision": encoder.hardware.precision,
+            "categories": self.news.categories,
+            "provenance": provenance,
+        }
+        save_file(self.state_dict(), path, {"fednews": json.dumps(description)})
+
+    @classmethod
+    def load(cls, path: Path, device: str, encoder: str | None = None) -> "Recommender":
+        """Read the weights. `encoder` names the same encoder, if it has moved since."""
+        try:
+            with safe_open(path, "pt") as file:
+                description = json.loads((file.metadata() or {})["fednews"])
+                weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        except (SafetensorError, KeyError, ValueError) as error:
+            raise InputError(f"{path} is damaged, or is not a fednews weights file") from error
+        if description["format"] != FORMAT:
+            raise InputError(f"{path} has format {description['format']}; upgrade fednews")
+        name = encoder or description["encoder"]
+        # A run in fp32 is scored in fp32 everywhere, so that its figures repeat.
+        hardware = Hardware.choose(device, "fp32" if description["precision"] == "fp32" else "auto")
+        text_encoder = TextEncoder(name, description["encoder_layers"], hardware)
+        if text_encoder.fingerprint != description["encoder_fingerprint"]:
+            raise InputError(
+                f"the files of {name} are not those that {path} was trained with; "
+                "give a folder that holds the original as the encoder"
+            )
+        fixed = {name.removeprefix("news."): weight for name, weight in weights.items()}
+        news = NewsModel(text_encoder, description["categories"], len(fixed["head.weight"]), fixed)
+        recommender = cls(description["model"], news, description["max_history"])
+        recommender.load_state_dict(weights)
+        return recommender

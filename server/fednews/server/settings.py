@@ -1,0 +1,100 @@
+"""The settings of training: the models, the method and the privacy plan."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from fednews.shared.accounting import Budget
+from fednews.shared.catalogue import InputShape
+from fednews.shared.plan import Plan
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    method: Literal["private", "local", "central"] = Field(
+        "private", description="Who adds the noise: the cohort, each device alone, or nobody."
+    )
+    model: Literal["attentive"] = Field("attentive", description="The user model.")
+    encoder: str = Field(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        min_length=1,
+        description="A Hugging Face text encoder, by name or folder.",
+    )
+    epsilon: float = Field(2.0, description="A reader's ε for the whole run; inf adds no noise.")
+    delta: float = Field(1e-6, description="A reader's δ for the whole run.")
+    rounds: int = Field(10, ge=1, le=100_000, description="Rounds of training.")
+    max_participations: int | None = Field(
+        None, ge=1, description="The most rounds that one reader joins; all of them if unset."
+    )
+    clip: Positive = Field(0.7, description="The largest L2 norm of a reader's vector.")
+    tolerated_dropouts: Fraction = Field(
+        0.2, description="The share of a cohort that may drop out."
+    )
+    tolerated_colluders: Fraction = Field(
+        0.1, description="The share of a cohort that may tell the server all it knows."
+    )
+    min_cohort: int = Field(50, ge=2, description="The smallest cohort.")
+    max_cohort: int = Field(
+        10_000, ge=2, le=100_000, description="The largest cohort. Each adds a full noise."
+    )
+    max_history: int = Field(50, ge=1, le=1000, description="The latest clicks that are read.")
+    max_impressions: int = Field(
+        16, ge=1, le=256, description="The latest impressions that a reader trains on."
+    )
+    max_candidates: int = Field(
+        32, ge=2, le=1000, description="The candidates of an impression that are trained on."
+    )
+    dim: int = Field(128, ge=1, description="The width of the content vectors on devices.")
+    components: int = Field(
+        32, ge=0, description="Principal components in the basis, beside the categories."
+    )
+    directions: int = Field(
+        1, ge=1, description="The values of a news vector that are trained; the first is its bias."
+    )
+    train_news: bool = Field(True, description="Train the news model, or keep it frozen.")
+    encoder_layers: int = Field(0, ge=0, description="Upper layers of the encoder to train.")
+    learning_rate: Positive = Field(0.6, description="The server's step, in federated methods.")
+    momentum: Fraction = Field(0.5, description="The server's momentum, in federated methods.")
+    encoder_learning_rate: Positive = Field(5e-5, description="Adam's step for encoder layers.")
+    epochs: int = Field(3, ge=1, description="Passes over the pooled logs, for central.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        Budget(self.epsilon, self.delta)
+        if self.tolerated_dropouts + self.tolerated_colluders >= 1:
+            raise ValueError("tolerated_dropouts and tolerated_colluders must add up to under 1")
+        if self.min_cohort > self.max_cohort:
+            raise ValueError("min_cohort is above max_cohort")
+        if (self.max_participations or 0) > self.rounds:
+            raise ValueError("max_participations is above rounds")
+        if self.encoder_layers and not self.train_news:
+            raise ValueError("encoder_layers needs train_news")
+        return self
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.epsilon, self.delta)
+
+    @property
+    def shape(self) -> InputShape:
+        return InputShape(self.max_history, self.max_impressions, self.max_candidates)
+
+    def plan(self, readers: int, length: int) -> Plan:
+        """Return the plan for a roster of this size, and vectors of this length."""
+        return Plan(
+            budget=self.budget,
+            readers=readers,
+            rounds=self.rounds,
+            max_participations=self.max_participations or self.rounds,
+            length=length,
+            clip=self.clip,
+            tolerated_dropouts=self.tolerated_dropouts,
+            tolerated_colluders=self.tolerated_colluders,
+            min_cohort=self.min_cohort,
+            max_cohort=self.max_cohort,
+            local=self.method == "local",
+        )

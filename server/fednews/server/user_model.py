@@ -1,0 +1,72 @@
+"""The user model, which runs on devices."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class News(NamedTuple):
+    """Some articles of each impression. The leading axes are [readers, impressions, articles]."""
+
+    content: Tensor  # [..., dim]; zero where there is no article
+    appeal: Tensor
+    categories: Tensor
+    present: Tensor
+
+
+class AttentiveUser(nn.Module):
+    """Each candidate attends to the history, and the evidence found there corrects the floor.
+
+    All weights start at zero, where a score is FLOOR_GAIN × candidate · mean of history. There are
+    few of them, because each costs noise. The constants give their gradients similar sizes, so that
+    one clip and one step suit all.
+    """
+
+    FLOOR_GAIN = 4.0
+    SHARPNESS = 10.0
+    TASTE_AXES = 8
+    TASTE_GAIN = 15.0
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        # From the history's length: how attention is aimed, and how far each evidence is trusted.
+        self.controls = nn.Linear(1, 7)
+        # Liking one kind of story may predict liking a quite different one.
+        axes = min(dim, self.TASTE_AXES)
+        self.taste = nn.Linear(axes, axes, bias=False)
+        for weight in self.parameters():
+            nn.init.zeros_(weight)
+
+    def forward(self, history: News, candidates: News) -> Tensor:
+        """Return the scores: [readers, impressions, candidates]."""
+        clicks = history.present.sum(-1, keepdim=True).clamp(min=1).float()
+        controls = self.controls((clicks.log() - 2.7) / 2)
+        sharpness, pull = controls[..., 0, None, None], controls[..., 1, None, None]
+
+        # [readers, impressions, history, candidates]
+        similarity = (history.content @ candidates.content.mT).float()
+        same = (history.categories[..., None] == candidates.categories[..., None, :]).float()
+        logits = torch.where(history.present, 0.0, -1e4)[..., None]
+        logits = logits.addcmul(similarity, self.SHARPNESS * (1 + sharpness))
+        attention = logits.addcmul(same, 4 * pull).softmax(-2)
+
+        floor = similarity.sum(-2) / clicks
+        in_category = same.sum(-2)
+        evidence = [
+            10 * floor,
+            10 * ((attention * similarity).sum(-2) - floor),
+            2.5 * (attention * same).sum(-2),
+            3 * (in_category / clicks).sqrt(),
+            10 * (similarity * same).sum(-2) / (in_category + 1),
+        ]
+        correction = (controls[..., 2:, None] * torch.stack(evidence, -2)).sum(-2)
+
+        axes = self.taste.in_features
+        liked = self.taste(self.TASTE_GAIN * history.content[..., :axes].sum(-2) / clicks)
+        taste = (candidates.content[..., :axes] * liked[..., None, :]).sum(-1)
+        scores: Tensor = self.FLOOR_GAIN * floor + correction + taste + candidates.appeal
+        return scores
+
+
+USER_MODELS = {"attentive": AttentiveUser}

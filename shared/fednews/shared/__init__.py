@@ -1,0 +1,1 @@
+"""What devices and the server agree on. Nothing here imports torch or flwr."""

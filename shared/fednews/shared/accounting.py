@@ -1,0 +1,64 @@
+"""From noise to ε, by Rényi differential privacy at one order.
+
+Neighbours: one reader's data replaced by no data. Nothing is claimed for sampling, because the
+server picks the cohorts. The order depends on (ε, δ) alone, so it is fixed before the first charge,
+and a device may add up costs that the server chose adaptively (Feldman and Zrnic, 2021).
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fednews.shared.errors import InputError
+
+MIN_EPSILON = 0.01
+# The Skellam bound is proven for whole orders only.
+_ORDERS = [int(order) for order in np.unique(np.geomspace(2, 100_000, 1000).round())]
+
+
+def skellam_renyi(order: int, variance: float, sensitivity: float, length: int) -> float:
+    """Bound the Rényi divergence of an integer sum with Skellam noise of `variance` on each value.
+
+    One reader moves the `length` values by at most `sensitivity` in L2 norm. From Agarwal, Kairouz
+    and Liu (2021): the Gaussian's cost, plus a term for being discrete.
+    """
+    if variance <= 0:
+        return math.inf
+    squared = sensitivity**2
+    l1 = min(squared, math.sqrt(length) * sensitivity)
+    discrete = min(((2 * order - 1) * squared + 6 * l1) / (4 * variance**2), 1.5 * l1 / variance)
+    return order * squared / (2 * variance) + discrete
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The (ε, δ) that covers everything one reader contributes. An infinite ε promises nothing."""
+
+    epsilon: float
+    delta: float
+
+    def __post_init__(self) -> None:
+        if not self.epsilon >= MIN_EPSILON:
+            raise InputError(f"epsilon must be at least {MIN_EPSILON}, not {self.epsilon}")
+        if not 0 < self.delta < 1:
+            raise InputError(f"delta must be above 0 and below 1, not {self.delta}")
+
+    @cached_property
+    def order(self) -> int:
+        """The order at which this budget affords the least noise."""
+        return max(_ORDERS, key=lambda order: (self.epsilon - self._conversion(order)) / order)
+
+    @property
+    def renyi_limit(self) -> float:
+        """What a reader's Rényi costs at `order` may add up to."""
+        return self.epsilon - self._conversion(self.order)
+
+    def epsilon_after(self, renyi: float) -> float:
+        """Return the ε, at this δ, of costs that add up to `renyi`."""
+        return max(0.0, renyi + self._conversion(self.order)) if renyi else 0.0
+
+    def _conversion(self, order: int) -> float:
+        # Canonne, Kamath and Steinke (2020).
+        return math.log1p(-1 / order) - math.log(self.delta * order) / (order - 1)

@@ -1,0 +1,5 @@
+"""Failures that a user can mend."""
+
+
+class InputError(ValueError):
+    """A file or a setting is wrong. The message names the cause and is shown as it is."""

@@ -1,0 +1,71 @@
+"""What each device of one cohort does to its vector: clip, round, add a share of noise."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fednews.shared.accounting import skellam_renyi
+from fednews.shared.clipping import clip_factors
+from fednews.shared.noise import skellam, skellam_tail
+from fednews.shared.randomness import Randomness
+
+WORD_BITS = 32
+WRAP_CHANCE = 2.0**-40
+# Room for the rounding error of norms taken in fp32.
+_FLOAT_MARGIN = 0.999
+
+
+@dataclass(frozen=True)
+class Mechanism:
+    """The Skellam mechanism, shared out over a cohort.
+
+    Guarantee: a server that sees only a sum over at least `min_survivors` devices, and knows the
+    vectors and noise of `colluders` of them, learns at most `renyi(order)` about any other reader.
+    With `min_survivors` = 1 every upload is private by itself.
+    """
+
+    length: int
+    clip: float
+    sensitivity: int  # bound on the L2 norm of a device's integers, before noise
+    share_variance: int
+    cohort: int
+    min_survivors: int
+    colluders: int
+
+    @property
+    def scale(self) -> float:
+        """Integer steps for one unit of gradient. Rounding moves each value by less than a step."""
+        return _FLOAT_MARGIN * (self.sensitivity - math.sqrt(self.length)) / self.clip
+
+    @property
+    def guaranteed_variance(self) -> int:
+        return self.share_variance * (self.min_survivors - self.colluders)
+
+    @property
+    def noise_multiplier(self) -> float:
+        return math.sqrt(self.guaranteed_variance) / self.sensitivity
+
+    @property
+    def fits_in_words(self) -> bool:
+        """Whether the whole cohort's sum overflows a signed word with a chance under 2^-40."""
+        noise = skellam_tail(self.share_variance * self.cohort, WRAP_CHANCE / self.length)
+        return bool(self.cohort * self.sensitivity + noise < 2 ** (WORD_BITS - 1))
+
+    def renyi(self, order: int) -> float:
+        return skellam_renyi(order, self.guaranteed_variance, self.sensitivity, self.length)
+
+    def privatise(self, vector: NDArray[np.floating], randomness: Randomness) -> NDArray[np.int64]:
+        """Return one device's upload. A vector that is not finite gives zeros plus noise."""
+        wide = vector.astype(np.float64)
+        with np.errstate(all="ignore"):
+            factor = clip_factors(np.linalg.norm(wide[None], axis=1), self.clip)[0]
+        return self.privatise_sum(wide * factor if factor else np.zeros(self.length), 1, randomness)
+
+    def privatise_sum(
+        self, clipped_sum: NDArray[np.floating], devices: int, randomness: Randomness
+    ) -> NDArray[np.int64]:
+        """Round a sum of clipped vectors, and add the noise shares of that many devices."""
+        integers = np.rint(clipped_sum.astype(np.float64) * self.scale).astype(np.int64)
+        return integers + skellam(self.share_variance * devices, self.length, randomness)

@@ -1,0 +1,32 @@
+"""A cryptographic stream of random numbers: AES-256 in counter mode."""
+
+import hashlib
+import os
+
+import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numpy.typing import NDArray
+
+
+class Randomness:
+    """Keyed by the operating system, unless a key is given."""
+
+    def __init__(self, key: bytes | None = None) -> None:
+        cipher = Cipher(algorithms.AES256(key or os.urandom(32)), modes.CTR(bytes(16)))
+        self._stream = cipher.encryptor()
+
+    @classmethod
+    def for_simulation(cls, seed: int | None, *use: object) -> "Randomness":
+        """Return a stream that a seed repeats, and that is different for each `use`.
+
+        Whoever knows the seed can remove the noise, so no real device takes one.
+        """
+        return cls(None if seed is None else hashlib.sha256(repr((seed, *use)).encode()).digest())
+
+    def bytes(self, count: int) -> bytes:
+        return self._stream.update(bytes(count))
+
+    def uniform(self, count: int) -> NDArray[np.float64]:
+        """Draw from the open interval (0, 1), with 52 random bits each."""
+        bits = np.frombuffer(self.bytes(8 * count), "<u8") >> np.uint64(12)
+        return (bits + 0.5) * 2.0**-52

@@ -1,0 +1,1 @@
+"""Data sets, batched virtual clients, metrics and the command line."""

@@ -1,0 +1,176 @@
+"""The `fednews` command. Each subcommand imports its function late, so that help is quick."""
+
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+
+from fednews.shared.errors import InputError
+from fednews.simulations.config import Config
+from fednews.simulations.display import (
+    ConsoleProgress,
+    facts_table,
+    metrics_table,
+    plain_console,
+    show_run,
+)
+
+app = typer.Typer(
+    help="Train news recommenders without collecting anyone's clicks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Command = Callable[..., None]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
+ConfigFile = Annotated[Path | None, typer.Option(help="A TOML file of options. Flags win over it.")]
+Run = Annotated[Path, typer.Argument(help="A run folder.")]
+Split = Annotated[Path, typer.Option(help="A folder or zip with news.tsv and behaviors.tsv.")]
+Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+Encoder = Annotated[str | None, typer.Option(help="The run's encoder, if it has moved.")]
+Readers = Annotated[int, typer.Option(help="The number of readers.")]
+PLAN_OPTIONS = (
+    *("method", "epsilon", "delta", "rounds", "max_participations"),
+    *("tolerated_dropouts", "tolerated_colluders", "min_cohort", "max_cohort"),
+)
+
+
+def config_flags(*names: str) -> Callable[[Command], Command]:
+    """Give a command's `**options` a flag for each of these fields of Config."""
+
+    def flag(name: str) -> inspect.Parameter:
+        field = Config.model_fields[name]
+        kind, choices = field.annotation, None
+        if get_origin(kind) is Literal:
+            kind, choices = str, "|".join(get_args(kind))
+        default = False if field.default is None else str(field.default)
+        option = typer.Option(None, help=field.description, show_default=default, metavar=choices)
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind
+        )
+
+    def decorate(command: Command) -> Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        flags = [flag(name) for name in names]
+        command.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+@app.command("simulate")
+@config_flags(*Config.model_fields)
+def simulate_command(
+    data: Annotated[Path, typer.Option(help="A folder with train/ and dev/.")],
+    out: Annotated[Path, typer.Option(help="The run folder to write.")],
+    config: ConfigFile = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Train on virtual clients, one for each reader, and score the result."""
+    resolved = Config.resolve(config, **options)
+    from fednews.simulations.simulation import simulate
+
+    report = simulate(data, out, resolved, overwrite=overwrite, progress=_progress())
+    if as_json:
+        print(json.dumps(report))
+    else:
+        show_run(plain_console(), report, out)
+
+
+@app.command("evaluate")
+def evaluate_command(
+    run: Run,
+    data: Split,
+    protocol: Annotated[Literal["static"], typer.Option(help="Score a frozen model.")] = "static",
+    device: Device = "auto",
+    encoder: Encoder = None,
+    as_json: Json = False,
+) -> None:
+    """Score a run on a split."""
+    from fednews.simulations.evaluation import evaluate
+
+    result = evaluate(run, data, device=device, encoder=encoder, progress=_progress())
+    if as_json:
+        print(json.dumps(result))
+    else:
+        counts = {name: result[name] for name in ("impressions", "left_out")}
+        plain_console().print(metrics_table({protocol: result}), "", facts_table(counts))
+
+
+@app.command("predict")
+def predict_command(
+    run: Run,
+    data: Split,
+    out: Annotated[Path, typer.Option(help="The file to write.")],
+    overwrite: Overwrite = False,
+    device: Device = "auto",
+    encoder: Encoder = None,
+) -> None:
+    """Rank a split's candidates, in MIND's submission format."""
+    from fednews.simulations.evaluation import predict
+
+    predict(
+        run, data, out, overwrite=overwrite, device=device, encoder=encoder, progress=_progress()
+    )
+    plain_console().print(f"Ranks written to {out}")
+
+
+@app.command("inspect")
+def inspect_command(
+    split: Annotated[Path, typer.Argument(help="A split's folder or zip.")], as_json: Json = False
+) -> None:
+    """Check a split, and count its readers, impressions, clicks and articles."""
+    from fednews.simulations.mind import read_split
+
+    _show(read_split(split).counts(), as_json)
+
+
+@app.command("generate")
+def generate_command(
+    folder: Annotated[Path, typer.Argument(help="The data folder to write.")],
+    readers: Readers,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same log.")] = 0,
+) -> None:
+    """Invent a log in MIND's format."""
+    from fednews.simulations.generator import generate
+
+    generate(folder, readers, seed, _progress())
+    plain_console().print(f"Log written to {folder}")
+
+
+@app.command("budget")
+@config_flags(*PLAN_OPTIONS)
+def budget_command(
+    readers: Readers, config: ConfigFile = None, as_json: Json = False, **options: Any
+) -> None:
+    """Show the noise that a plan needs."""
+    from fednews.simulations.budget import budget
+
+    _show(budget(readers, Config.resolve(config, **options)), as_json)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _progress() -> ConsoleProgress:
+    return ConsoleProgress(plain_console(stderr=True))
+
+
+def _show(facts: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(facts))
+    else:
+        plain_console().print(facts_table(facts))

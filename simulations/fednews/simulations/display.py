@@ -1,0 +1,79 @@
+"""What people see in a terminal: progress and closing tables."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+
+from fednews.shared.progress import Step
+
+METRICS = {"auc": "AUC", "mrr": "MRR", "ndcg5": "nDCG@5", "ndcg10": "nDCG@10"}
+
+
+def plain_console(stderr: bool = False) -> Console:
+    """Paths and headlines are printed as they are, never read as markup."""
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@dataclass(frozen=True)
+class ConsoleProgress:
+    """A bar in a terminal, and a line every few seconds in a log."""
+
+    console: Console
+
+    def __call__(self, steps: Sequence[Step], description: str) -> Iterable[Step]:
+        if self.console.is_terminal:
+            return track(steps, description, console=self.console)
+        return self._lines(steps, description)
+
+    def _lines(self, steps: Sequence[Step], description: str) -> Iterator[Step]:
+        due = 0.0
+        for done, step in enumerate(steps):
+            if time.monotonic() >= due:
+                self.console.print(f"{description}: {done} of {len(steps)}")
+                due = time.monotonic() + 5
+            yield step
+        self.console.print(f"{description}: done")
+
+
+def metrics_table(rows: Mapping[str, Mapping[str, float]]) -> Table:
+    table = Table("× 100", *METRICS.values(), box=None)
+    for name, metrics in rows.items():
+        table.add_row(name, *(f"{100 * metrics[key]:.2f}" for key in METRICS))
+    return table
+
+
+def facts_table(facts: Mapping[str, object]) -> Table:
+    table = Table(show_header=False, box=None)
+    for name, value in facts.items():
+        form = "," if isinstance(value, int) else ".4g" if isinstance(value, float) else ""
+        table.add_row(name.replace("_", " "), "none" if value is None else format(value, form))
+    return table
+
+
+def show_run(console: Console, report: Mapping[str, Any], folder: object) -> None:
+    privacy, cost, metrics = report["privacy"], report["cost"], report["metrics"]
+    guarantee = "none"
+    if privacy["epsilon"] is not None:
+        guarantee = f"ε = {privacy['epsilon']:.4g}, δ = {privacy['delta']:.3g} for each reader"
+        if report["seeded"]:
+            guarantee += " (void if the seed is known)"
+    facts = {
+        "privacy": guarantee,
+        "trained": f"{report['readers']:,} readers, {report['rounds']} rounds, "
+        f"{cost['train_seconds']:.1f} s",
+        "scored": f"{report['scored']}, {metrics['impressions']:,} impressions, "
+        f"{metrics['left_out']:,} left out",
+    }
+    if cost["client_updates"]:
+        facts["traffic"] = (
+            f"{cost['bytes_per_client_round']:,} bytes a client a round, "
+            f"{cost['catalogue_bytes'] / 1e6:.1f} MB of catalogue once"
+        )
+    console.print(metrics_table({report["method"]: metrics, "floor": report["floor"]}), "")
+    console.print(facts_table(facts))
+    console.print(f"Run written to {folder}")

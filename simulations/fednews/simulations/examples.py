@@ -1,0 +1,97 @@
+"""A log as tensors, from which batches are gathered."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fednews.server.device_model import ABSENT, Batch
+from fednews.shared.catalogue import InputShape
+from fednews.simulations.log import Log, Ragged
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Stretches of one flat tensor."""
+
+    values: Tensor
+    starts: Tensor
+    lengths: Tensor
+
+    @classmethod
+    def of(cls, ragged: Ragged, values: NDArray[np.generic], device: torch.device) -> "Rows":
+        # The zero in front is what padding reads.
+        flat = np.concatenate([np.zeros(1, values.dtype), values])
+        arrays = flat, ragged.starts + 1, ragged.lengths.astype(np.int64)
+        return cls(*(torch.from_numpy(array).to(device) for array in arrays))
+
+    def last(self, count: int) -> "Rows":
+        lengths = self.lengths.clamp(max=count)
+        return Rows(self.values, self.starts + self.lengths - lengths, lengths)
+
+    def places(self, rows: Tensor, width: int) -> Tensor:
+        """Return where these rows' values are, padded with 0: [*rows.shape, width]."""
+        columns = torch.arange(width, device=rows.device)
+        return (self.starts[rows][..., None] + columns) * (columns < self.lengths[rows][..., None])
+
+    def padded(self, rows: Tensor, width: int) -> Tensor:
+        return self.values.take(self.places(rows, width))
+
+
+@dataclass(frozen=True)
+class Examples:
+    """What each reader trains on. A reader's examples depend on that reader's data alone."""
+
+    history: Rows
+    candidates: Rows
+    clicked: Tensor  # beside candidates.values
+    by_reader: Rows  # each reader's impressions, oldest first
+
+    @classmethod
+    def cut(
+        cls, log: Log, catalogue: list[str], shape: InputShape, device: torch.device
+    ) -> "Examples":
+        """Keep the latest impressions that had both a click and a choice, cut to `shape`."""
+        published = {article: number for number, article in enumerate(catalogue, 1)}
+        numbers = np.array(
+            [published.get(article, ABSENT) for article in log.articles.ids], np.int32
+        )
+
+        shown = log.candidates
+        known = (numbers != ABSENT)[shown.values]
+        clicks, skips = log.labels & known, ~log.labels & known
+        clicks &= shown.rank(clicks) < shape.candidates // 2
+        skips &= shown.rank(skips) < np.repeat(
+            shape.candidates - shown.count(clicks), shown.lengths
+        )
+        kept = clicks | skips
+        candidates = shown.keep(kept)
+
+        useful = np.flatnonzero((shown.count(clicks) > 0) & (shown.count(skips) > 0))
+        useful = useful[
+            np.lexsort([log.impression_ids[useful], log.time[useful], log.reader[useful]])
+        ]
+        counts = np.bincount(log.reader[useful], minlength=log.readers).astype(np.int32)
+        by_reader = Ragged(useful.astype(np.int32), counts)
+
+        labels = torch.from_numpy(np.concatenate([[False], clicks[kept]])).to(device)
+        return cls(
+            Rows.of(log.history, numbers[log.history.values], device).last(shape.history),
+            Rows.of(candidates, numbers[candidates.values], device),
+            labels,
+            Rows.of(by_reader, useful, device).last(shape.impressions),
+        )
+
+    def batch(self, impressions: Tensor) -> Batch:
+        """Gather [readers, impressions], padded no further than their longest rows."""
+        history = max(1, int(self.history.lengths[impressions].max()))
+        places = self.candidates.places(
+            impressions, int(self.candidates.lengths[impressions].max())
+        )
+        return Batch(
+            self.history.padded(impressions, history),
+            self.candidates.values.take(places),
+            self.clicked.take(places),
+        )

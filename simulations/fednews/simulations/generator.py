@@ -1,0 +1,154 @@
+"""Invented logs with MIND's shape. Accuracy on them shows only that the code learns."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fednews.shared.errors import InputError
+from fednews.shared.progress import Progress, silent
+from fednews.simulations.atomic import atomic_folder, is_vacant
+from fednews.simulations.headlines import COMPANIONS, KICKERS, SUBJECTS, WORDINGS
+
+MAX_READERS = 5_000_000
+TRAIN_HOURS, DEV_HOURS = 5 * 24, 24
+LIVE = 400  # articles that can be shown in one hour
+_START = datetime(2024, 3, 4)
+_TOPICS = [(category, topic) for category, topics in SUBJECTS.items() for topic in topics]
+_CATEGORY = np.array([list(SUBJECTS).index(category) for category, _ in _TOPICS])
+_COMPANION = np.array([list(SUBJECTS).index(COMPANIONS[category]) for category, _ in _TOPICS])
+
+Integers = NDArray[np.int64]
+
+
+def generate(folder: Path | str, readers: int, seed: int = 0, progress: Progress = silent) -> None:
+    """Write train/ (five days, with exactly `readers` readers) and dev/ (one day) into `folder`."""
+    folder = Path(folder)
+    if not 1 <= readers <= MAX_READERS:
+        raise InputError(f"readers must be from 1 to {MAX_READERS:,}, not {readers:,}")
+    if seed < 0:
+        raise InputError(f"seed must not be negative, and is {seed}")
+    if not is_vacant(folder):
+        raise InputError(f"{folder} already exists; name a new folder")
+    rng = np.random.default_rng(seed)
+    news = _News.invent(int(np.clip(readers, 3000, 100_000)), rng)
+    crowd = _Crowd.invent(readers + readers // 4, news, rng)
+    train = np.repeat(np.arange(readers), rng.geometric(1 / 3, readers))
+    # Half of the dev readers are new.
+    returning = np.arange(readers - max(1, readers // 4), len(crowd.favourites))
+    dev = np.repeat(returning, rng.geometric(2 / 3, len(returning)))
+    splits = {
+        "train": (train, range(TRAIN_HOURS)),
+        "dev": (dev, range(TRAIN_HOURS, TRAIN_HOURS + DEV_HOURS)),
+    }
+    with atomic_folder(folder) as draft:
+        for name, (visitors, hours) in splits.items():
+            (draft / name).mkdir()
+            published = news.table.filter(news.published < hours.stop)
+            _append(published, draft / name / "news.tsv")
+            visits = np.array_split(rng.permutation(visitors), len(hours))
+            written = 0
+            for hour, present in progress(list(zip(hours, visits, strict=True)), f"Writing {name}"):
+                rows = _impressions(news, crowd, present, hour, rng)
+                _append(rows.with_row_index(offset=written + 1), draft / name / "behaviors.tsv")
+                written += len(rows)
+
+
+@dataclass(frozen=True)
+class _News:
+    table: pl.DataFrame
+    topic: Integers
+    pull: NDArray[np.float64]
+    published: NDArray[np.float64]  # hours from the start
+    lifetime: NDArray[np.float64]
+    archive: int  # the first articles are older than the log, and fill the histories
+
+    @classmethod
+    def invent(cls, count: int, rng: np.random.Generator) -> "_News":
+        archive = count // 3
+        topic = np.arange(count) % len(_TOPICS)
+        wording = rng.integers(len(WORDINGS), size=count)
+        wordings, rows = list(WORDINGS), []
+        for i, (kicker, subject) in enumerate(rng.integers([len(KICKERS), 3], size=(count, 2))):
+            category, name = _TOPICS[topic[i]]
+            title = KICKERS[kicker] + wordings[wording[i]].format(SUBJECTS[category][name][subject])
+            rows.append((f"N{i + 1}", category, name, title, "", "", "[]", "[]"))
+        published = rng.uniform(-36, TRAIN_HOURS + DEV_HOURS, count)
+        published[:archive] = -1000
+        pull = np.array(list(WORDINGS.values()))[wording] + rng.normal(0, 0.5, count)
+        lifetime = rng.lognormal(1.5, 0.5, count)
+        return cls(pl.DataFrame(rows, orient="row"), topic, pull, published, lifetime, archive)
+
+
+@dataclass(frozen=True)
+class _Crowd:
+    favourites: Integers  # [readers, 2] topics
+    histories: pl.Series
+
+    @classmethod
+    def invent(cls, count: int, news: _News, rng: np.random.Generator) -> "_Crowd":
+        topics = len(_TOPICS)
+        favourites = rng.integers(topics, size=(count, 2))
+        lengths = rng.lognormal(2.95, 1.05, count).clip(max=800).astype(np.int64)
+        lengths[rng.random(count) < 0.02] = 0
+        texts = []
+        for part in np.array_split(np.arange(count), count // 50_000 + 1):
+            reader = np.repeat(part, lengths[part])
+            topic = favourites[reader, rng.integers(2, size=len(reader))]
+            strayed = rng.random(len(reader)) < 0.3
+            topic[strayed] = rng.integers(topics, size=strayed.sum())
+            read = rng.integers(news.archive // topics, size=len(reader)) * topics + topic
+            texts.append(_joined(news.table.to_series().gather(read), lengths[part]))
+        return cls(favourites, pl.concat(texts))
+
+
+def _impressions(
+    news: _News, crowd: _Crowd, readers: Integers, hour: int, rng: np.random.Generator
+) -> pl.DataFrame:
+    age = (hour - news.published) / news.lifetime
+    heat = np.where(age > 0, np.log(age.clip(min=1e-9)) - age, -np.inf)  # rises, then fades
+    live = np.argsort(-heat)[:LIVE]
+    live = live[heat[live] > -np.inf]
+    count = len(readers)
+    sizes = rng.lognormal(3.2, 0.92, count).clip(2, min(300, len(live))).astype(np.int64)
+    # Adding Gumbel noise and sorting draws without replacement.
+    shown = live[np.argsort(-heat[live] - rng.gumbel(size=(count, len(live))))]
+    impression = np.repeat(np.arange(count), sizes)
+    shown = shown[np.arange(len(live)) < sizes[:, None]]
+    shown = shown[np.lexsort([rng.random(len(shown)), impression])]
+
+    liked, topic = crowd.favourites[readers[impression]], news.topic[shown, None]
+    wish = news.pull[shown] + 0.2 * heat[shown] + rng.gumbel(size=len(shown))
+    wish += 1.2 * (liked == topic).any(1) + 0.5 * (_CATEGORY[liked] == _CATEGORY[topic]).any(1)
+    wish += 1.2 * (_COMPANION[liked] == _CATEGORY[topic]).any(1)
+    rank = np.lexsort([-wish, impression]).argsort() - (sizes.cumsum() - sizes)[impression]
+    clicked = rank < np.minimum(rng.geometric(2 / 3, count), sizes - 1)[impression]
+
+    labels = pl.Series(["-0", "-1"]).gather(clicked.astype(np.int64))
+    seconds = (3600 * hour + np.sort(rng.integers(3600, size=count))).astype("timedelta64[s]")
+    times = pl.Series(np.datetime64(_START, "ms") + seconds)
+    return pl.DataFrame(
+        {
+            "reader": "U" + pl.Series(readers + 1).cast(pl.String),
+            "time": times.dt.strftime("%-m/%-d/%Y %-I:%M:%S %p"),
+            "history": crowd.histories.gather(readers),
+            "candidates": _joined(news.table.to_series().gather(shown) + labels, sizes),
+        }
+    )
+
+
+def _joined(words: pl.Series, lengths: Integers) -> pl.Series:
+    """Join each run of words with spaces."""
+    runs = np.arange(len(lengths))
+    texts = pl.DataFrame({"run": np.repeat(runs, lengths), "text": words}).group_by("run")
+    texts = texts.agg(pl.col("text").str.join(" "))
+    every = pl.DataFrame({"run": runs}).join(texts, "run", how="left", maintain_order="left")
+    return every["text"].fill_null("")
+
+
+def _append(rows: pl.DataFrame, path: Path) -> None:
+    with path.open("ab") as file:
+        rows.write_csv(file, separator="\t", include_header=False, quote_style="never")

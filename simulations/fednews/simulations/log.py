@@ -1,0 +1,83 @@
+"""A click log in compact arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fednews.shared.catalogue import Articles
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Rows of different lengths, end to end."""
+
+    values: NDArray[np.int32]
+    lengths: NDArray[np.int32]
+
+    @property
+    def starts(self) -> NDArray[np.int64]:
+        return self.lengths.cumsum(dtype=np.int64) - self.lengths
+
+    def count(self, marked: NDArray[np.bool_]) -> NDArray[np.int32]:
+        """Return how many values of each row are marked."""
+        before = np.concatenate([np.zeros(1, np.int32), marked.cumsum(dtype=np.int32)])
+        starts = self.starts
+        counts: NDArray[np.int32] = before[starts + self.lengths] - before[starts]
+        return counts
+
+    def rank(self, marked: NDArray[np.bool_]) -> NDArray[np.int32]:
+        """Return, at each marked value, how many marked values come before it in its row."""
+        counts = self.count(marked)
+        earlier_rows = np.repeat(counts.cumsum(dtype=np.int32) - counts, self.lengths)
+        return marked.cumsum(dtype=np.int32) - earlier_rows - np.int32(1)
+
+    def keep(self, marked: NDArray[np.bool_]) -> "Ragged":
+        return Ragged(self.values[marked], self.count(marked))
+
+
+@dataclass(frozen=True)
+class Log:
+    """Impressions in the order of their file. Articles are places in `articles`."""
+
+    articles: Articles
+    readers: int  # numbered in the order of their ids
+    impression_ids: NDArray[np.int64]
+    reader: NDArray[np.int32]
+    time: NDArray[np.datetime64]
+    history: Ragged  # oldest first
+    candidates: Ragged
+    clicked: NDArray[np.bool_] | None  # beside candidates.values; None in a test split
+
+    def __len__(self) -> int:
+        return len(self.reader)
+
+    @property
+    def labels(self) -> NDArray[np.bool_]:
+        if self.clicked is None:
+            raise ValueError("this log has no labels")
+        return self.clicked
+
+    def counts(self) -> dict[str, int | None]:
+        return {
+            "readers": self.readers,
+            "impressions": len(self),
+            "clicks": None if self.clicked is None else int(self.clicked.sum()),
+            "articles": len(self.articles),
+        }
+
+    def select(self, impressions: NDArray[np.bool_]) -> "Log":
+        """Return the marked impressions, with a roster of only their readers."""
+        readers, reader = np.unique(self.reader[impressions], return_inverse=True)
+        history = np.repeat(impressions, self.history.lengths)
+        candidates = np.repeat(impressions, self.candidates.lengths)
+        return Log(
+            self.articles,
+            len(readers),
+            self.impression_ids[impressions],
+            reader.astype(np.int32),
+            self.time[impressions],
+            Ragged(self.history.values[history], self.history.lengths[impressions]),
+            Ragged(self.candidates.values[candidates], self.candidates.lengths[impressions]),
+            None if self.clicked is None else self.clicked[candidates],
+        )

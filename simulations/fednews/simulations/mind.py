@@ -1,0 +1,129 @@
+"""The reader of MIND's format (Wu et al., 2020): news.tsv and behaviors.tsv."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fednews.shared.catalogue import Articles
+from fednews.shared.errors import InputError
+from fednews.simulations.log import Log, Ragged
+from fednews.simulations.tsv import TsvFile
+
+TIME_FORMATS = ["%m/%d/%Y %I:%M:%S %p", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S"]
+_NEWS_COLUMNS = ["id", "category", "subcategory", "title"]
+_BEHAVIOR_COLUMNS = ["impression", "reader", "time", "history", "candidates"]
+
+
+def find_split(data: Path, name: str) -> Path:
+    """Return the folder or zip of the split `name`, such as "train"."""
+    for path in (data / name, data / f"{name}.zip"):
+        if path.exists():
+            return path
+    if not data.exists():
+        raise InputError(f"{data} does not exist")
+    raise InputError(f"{data / name} is missing: the data folder must hold train/ and dev/")
+
+
+def read_articles(split: Path) -> Articles:
+    file = TsvFile(split, "news.tsv")
+    blocks = [_columns(block, _NEWS_COLUMNS) for block in file.blocks()]
+    if not blocks:
+        raise InputError(f"{file.path} has no articles")
+    rows = pl.concat(blocks)
+    file.refuse(rows, pl.col("found") < 4, "expected 8 tab-separated fields, found {found}")
+    usual = rows["found"].mode().max()
+    cause = f"expected {usual!r} tab-separated fields, as on other lines, found {{found}}"
+    file.refuse(rows, pl.col("found") != usual, cause)
+    file.refuse(rows, pl.col("id") == "", "the article has no id")
+    title = pl.col("title")
+    # A spreadsheet wraps a title that has quotes in it, and doubles them. MIND itself never does.
+    wrapped = title.str.contains(r'^"[^"]*(""[^"]*)+"$')
+    unwrapped = title.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"')
+    rows = rows.with_columns(
+        category=pl.col("category").str.to_lowercase(),
+        title=pl.when(wrapped).then(unwrapped).otherwise(title),
+    )
+    rows = rows.filter((pl.col("category") != "category") | (title.str.to_lowercase() != "title"))
+    rows = rows.unique(["id", "category", "title"], keep="first", maintain_order=True)
+    file.refuse(rows, ~pl.col("id").is_first_distinct(), "{id!r} is the id of another article too")
+    if not len(rows):
+        raise InputError(f"{file.path} has no articles")
+    rows = rows.sort("id")
+    return Articles(rows["id"].to_list(), rows["category"].to_list(), rows["title"].to_list())
+
+
+def read_split(split: Path) -> Log:
+    """Read a folder or zip. Each reader becomes one client."""
+    articles = read_articles(split)
+    known = pl.Enum(articles.ids)
+    file = TsvFile(split, "behaviors.tsv")
+    blocks, histories, candidates, clicks = [], [], [], []
+    labelled = None
+    for block in file.blocks():
+        if not len(rows := _impressions(file, block)):
+            continue
+        if labelled is None:
+            labelled = not set(rows["candidates"][0]) <= set(articles.ids)
+        shown = _tokens(rows, "candidates")
+        if labelled:
+            label = pl.col("token").str.tail(2)
+            cause = "the candidate {token!r} must end in the label -0 or -1"
+            file.refuse(shown, (label != "-0") & (label != "-1"), cause)
+            clicks.append(shown.select(label == "-1").to_series().to_numpy())
+            shown = shown.with_columns(pl.col("token").str.head(-2))
+        candidates.append(_places(file, shown, known))
+        histories.append(_places(file, _tokens(rows, "history"), known))
+        blocks.append(rows.with_columns(pl.col("history", "candidates").list.len().cast(pl.Int32)))
+    if not blocks:
+        raise InputError(f"{file.path} has no impressions")
+    rows = pl.concat(blocks)
+    file.refuse(rows, ~pl.col("impression").is_first_distinct(), "impression {impression} repeats")
+    reader = (rows["reader"].rank("dense") - 1).cast(pl.Int32).to_numpy()
+    return Log(
+        articles=articles,
+        readers=int(reader.max()) + 1,
+        impression_ids=rows["impression"].to_numpy(),
+        reader=reader,
+        time=rows["time"].to_numpy(),
+        history=Ragged(np.concatenate(histories), rows["history"].to_numpy()),
+        candidates=Ragged(np.concatenate(candidates), rows["candidates"].to_numpy()),
+        clicked=np.concatenate(clicks) if labelled else None,
+    )
+
+
+def _columns(block: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    fields = pl.col("fields").list
+    columns = {n: fields.get(i, null_on_oob=True).str.strip_chars() for i, n in enumerate(names)}
+    return block.select("line", found=fields.len(), **columns)
+
+
+def _impressions(file: TsvFile, block: pl.DataFrame) -> pl.DataFrame:
+    rows = _columns(block, _BEHAVIOR_COLUMNS)
+    file.refuse(rows, pl.col("found") != 5, "expected 5 tab-separated fields, found {found}")
+    time = pl.col("time")
+    rows = rows.filter(~time.str.to_lowercase().is_in(["time", "timestamp"])).with_columns(
+        number=pl.col("impression").cast(pl.Int64, strict=False),
+        moment=pl.coalesce(
+            time.str.to_datetime(form, time_unit="ms", strict=False) for form in TIME_FORMATS
+        ),
+    )
+    for wrong, cause in [
+        (pl.col("number").is_null(), "the impression id {impression!r} is not a whole number"),
+        (pl.col("reader") == "", "the impression has no reader"),
+        (pl.col("moment").is_null(), "the time {time!r} is not like 11/15/2019 9:05:58 AM"),
+        (pl.col("candidates") == "", "the impression has no candidates"),
+    ]:
+        file.refuse(rows, wrong, cause)
+    lists = pl.col("history", "candidates").str.split(" ").list.filter(pl.element() != "")
+    return rows.select("line", "reader", lists, impression="number", time="moment")
+
+
+def _tokens(rows: pl.DataFrame, column: str) -> pl.DataFrame:
+    return rows.select("line", token=column).explode("token", empty_as_null=False)
+
+
+def _places(file: TsvFile, tokens: pl.DataFrame, known: pl.Enum) -> np.ndarray:
+    tokens = tokens.with_columns(place=pl.col("token").cast(known, strict=False).to_physical())
+    file.refuse(tokens, pl.col("place").is_null(), "the article {token!r} is not in news.tsv")
+    return tokens["place"].cast(pl.Int32).to_numpy()

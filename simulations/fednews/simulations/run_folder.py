@@ -1,0 +1,46 @@
+"""A finished run on disk: run.json, config.toml and weights.safetensors."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from fednews.server.recommender import Recommender
+from fednews.shared.errors import InputError
+from fednews.simulations.atomic import atomic_folder, is_vacant
+from fednews.simulations.config import Config
+
+FORMAT = 1
+REPORT, CONFIG, WEIGHTS = "run.json", "config.toml", "weights.safetensors"
+
+
+def check_destination(folder: Path, overwrite: bool) -> None:
+    """Refuse now, not after training."""
+    parent = next(path for path in folder.resolve().parents if path.exists())
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise InputError(f"cannot write {folder}: {parent} is not a writable folder")
+    if is_vacant(folder):
+        return
+    if not (folder / REPORT).is_file():
+        raise InputError(f"{folder} exists and is not a run; name a new folder")
+    if not overwrite:
+        raise InputError(f"{folder} already holds a run; name a new folder, or set overwrite")
+    if others := sorted({path.name for path in folder.iterdir()} - {REPORT, CONFIG, WEIGHTS}):
+        raise InputError(f"overwriting {folder} would delete {others[0]}; move that away first")
+
+
+def write_run(
+    folder: Path, report: dict[str, Any], config: Config, recommender: Recommender, overwrite: bool
+) -> None:
+    check_destination(folder, overwrite)
+    with atomic_folder(folder, replace=overwrite) as draft:
+        (draft / REPORT).write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
+        (draft / CONFIG).write_text(config.to_toml(), "utf-8")
+        provenance = {name: report[name] for name in ("data", "method", "privacy", "seeded")}
+        recommender.save(draft / WEIGHTS, provenance)
+
+
+def load_recommender(folder: Path, device: str, encoder: str | None) -> Recommender:
+    if not (folder / WEIGHTS).is_file():
+        raise InputError(f"{folder} is not a run: {folder / WEIGHTS} is missing")
+    return Recommender.load(folder / WEIGHTS, device, encoder)
