@@ -20,7 +20,7 @@ from fednews.shared.progress import Progress, silent
 
 MAX_CATEGORIES = 64
 # The size of a typical entry of the scaled basis, beside the user model's gradients.
-ROW_SIZE = 0.25
+ROW_SIZE = 0.4
 # Columns that few articles share are scaled down, or noise would give those articles a large bias.
 RIDGE = 0.03
 

@@ -26,7 +26,7 @@ class Settings(BaseModel):
     )
     epsilon: float = Field(2.0, description="A reader's ε for the whole run; inf adds no noise.")
     delta: float = Field(1e-6, description="A reader's δ for the whole run.")
-    rounds: int = Field(10, ge=1, le=100_000, description="Rounds of training.")
+    rounds: int = Field(8, ge=1, le=100_000, description="Rounds of training.")
     max_participations: int | None = Field(
         None, ge=1, description="The most rounds that one reader joins; all of them if unset."
     )
@@ -48,19 +48,21 @@ class Settings(BaseModel):
     max_candidates: int = Field(
         32, ge=2, le=1000, description="The candidates of an impression that are trained on."
     )
-    dim: int = Field(128, ge=1, description="The width of the content vectors on devices.")
+    dim: int = Field(
+        384, ge=1, description="The most content values that devices hold for an article."
+    )
     components: int = Field(
-        32, ge=0, description="Principal components in the basis, beside the categories."
+        48, ge=0, description="Principal components in the basis, beside the categories."
     )
     directions: int = Field(
         1, ge=1, description="The values of a news vector that are trained; the first is its bias."
     )
     train_news: bool = Field(True, description="Train the news model, or keep it frozen.")
     encoder_layers: int = Field(0, ge=0, description="Upper layers of the encoder to train.")
-    learning_rate: Positive = Field(0.6, description="The server's step, in federated methods.")
+    learning_rate: Positive = Field(0.5, description="The server's step, in federated methods.")
     momentum: Fraction = Field(0.5, description="The server's momentum, in federated methods.")
     encoder_learning_rate: Positive = Field(5e-5, description="Adam's step for encoder layers.")
-    epochs: int = Field(3, ge=1, description="Passes over the pooled logs, for central.")
+    epochs: int = Field(2, ge=1, description="Passes over the pooled logs, for central.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:

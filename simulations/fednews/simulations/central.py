@@ -11,7 +11,7 @@ from fednews.simulations.examples import Examples
 from fednews.simulations.log import Log
 
 BATCH = 256
-LEARNING_RATE = 0.02
+LEARNING_RATE = 0.01
 
 
 def pooled_losses(recommender: Recommender, encoded: Encoded, batch: Batch) -> torch.Tensor:

@@ -6,9 +6,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from fednews.client.ledger import Ledger
 from fednews.server.hardware import Hardware
 from fednews.server.learner import Learner
 from fednews.server.news_model import Encoded, NewsModel
@@ -23,7 +20,7 @@ from fednews.simulations import run_folder
 from fednews.simulations.budget import NO_PRIVACY, describe_privacy
 from fednews.simulations.central import train_central
 from fednews.simulations.config import Config
-from fednews.simulations.host import Host
+from fednews.simulations.host import InProcess
 from fednews.simulations.metrics import measure
 from fednews.simulations.mind import find_split, read_articles
 from fednews.simulations.scoring import score
@@ -53,8 +50,10 @@ def simulate(
     method: _Central | _Federated
     if config.method == "central":
         method = _Central(data, config)
+    elif connect:
+        method = _Federated(connect(), config)
     else:
-        method = _Federated(connect() if connect else _in_process(data, config, hardware), config)
+        method = _Federated(InProcess(training_log(data, config.holdout), config, hardware), config)
 
     recommender, encoded = untrained(catalogue, config, hardware, progress)
     dev_encoded = recommender.news.encode(dev.articles, progress)
@@ -86,11 +85,6 @@ def untrained(
     encoder = TextEncoder(config.encoder, config.encoder_layers, hardware)
     news, encoded = NewsModel.fit(encoder, catalogue, config, progress)
     return Recommender(config.model, news, config.max_history), encoded
-
-
-def _in_process(data: Path, config: Config, hardware: Hardware) -> Host:
-    log = training_log(data, config.holdout)
-    return Host(log, Ledger(config.budget, np.zeros(log.readers)), hardware, config.seed)
 
 
 @dataclass

@@ -1,0 +1,70 @@
+"""Between the objects that code uses and the messages of wire.proto."""
+
+from dataclasses import asdict, fields
+
+import numpy as np
+import safetensors.numpy
+
+from fednews.shared import wire_pb2 as pb
+from fednews.shared.catalogue import Epoch, InputShape
+from fednews.shared.mechanism import Mechanism
+from fednews.shared.plan import Cohort
+from fednews.shared.rounds import NoisySum, Publication, Round
+
+
+def encode_mechanism(mechanism: Mechanism) -> pb.Mechanism:
+    return pb.Mechanism(**asdict(mechanism))
+
+
+def decode_mechanism(message: pb.Mechanism) -> Mechanism:
+    return Mechanism(**{field.name: getattr(message, field.name) for field in fields(Mechanism)})
+
+
+def encode_publication(publication: Publication) -> bytes:
+    epoch, shape = publication.epoch, publication.shape
+    arrays = {name: np.ascontiguousarray(array) for name, array in epoch.arrays.items()}
+    return pb.Publication(
+        article_ids=epoch.ids,
+        arrays=safetensors.numpy.save(arrays),
+        directions=epoch.directions,
+        model=publication.model,
+        max_history=shape.history,
+        max_impressions=shape.impressions,
+        max_candidates=shape.candidates,
+    ).SerializeToString()
+
+
+def decode_publication(data: bytes) -> Publication:
+    message = pb.Publication.FromString(data)
+    arrays = safetensors.numpy.load(message.arrays)
+    epoch = Epoch(ids=list(message.article_ids), directions=message.directions, **arrays)
+    shape = InputShape(message.max_history, message.max_impressions, message.max_candidates)
+    return Publication(epoch, message.model, shape)
+
+
+def encode_round(round_: Round) -> bytes:
+    cohorts = [
+        pb.HostRound.Cohort(mechanism=encode_mechanism(c.mechanism), members=c.members.tolist())
+        for c in round_.cohorts
+    ]
+    weights = round_.weights.astype("<f4").tobytes()
+    return pb.HostRound(number=round_.number, weights=weights, cohorts=cohorts).SerializeToString()
+
+
+def decode_round(data: bytes) -> Round:
+    message = pb.HostRound.FromString(data)
+    cohorts = [
+        Cohort(np.array(c.members, np.int64), decode_mechanism(c.mechanism))
+        for c in message.cohorts
+    ]
+    return Round(message.number, np.frombuffer(message.weights, "<f4"), cohorts)
+
+
+def encode_sums(sums: list[NoisySum]) -> bytes:
+    parts = [pb.HostSums.Sum(total=part.total.tolist(), devices=part.devices) for part in sums]
+    return pb.HostSums(sums=parts).SerializeToString()
+
+
+def decode_sums(data: bytes) -> list[NoisySum]:
+    parts = pb.HostSums.FromString(data).sums
+    return [NoisySum(np.array(part.total, np.int64), part.devices) for part in parts]

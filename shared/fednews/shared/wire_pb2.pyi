@@ -1,0 +1,83 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Publication(_message.Message):
+    __slots__ = ("article_ids", "arrays", "directions", "model", "max_history", "max_impressions", "max_candidates")
+    ARTICLE_IDS_FIELD_NUMBER: _ClassVar[int]
+    ARRAYS_FIELD_NUMBER: _ClassVar[int]
+    DIRECTIONS_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    MAX_HISTORY_FIELD_NUMBER: _ClassVar[int]
+    MAX_IMPRESSIONS_FIELD_NUMBER: _ClassVar[int]
+    MAX_CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    article_ids: _containers.RepeatedScalarFieldContainer[str]
+    arrays: bytes
+    directions: int
+    model: str
+    max_history: int
+    max_impressions: int
+    max_candidates: int
+    def __init__(self, article_ids: _Optional[_Iterable[str]] = ..., arrays: _Optional[bytes] = ..., directions: _Optional[int] = ..., model: _Optional[str] = ..., max_history: _Optional[int] = ..., max_impressions: _Optional[int] = ..., max_candidates: _Optional[int] = ...) -> None: ...
+
+class Mechanism(_message.Message):
+    __slots__ = ("length", "clip", "sensitivity", "share_variance", "cohort", "min_survivors", "colluders")
+    LENGTH_FIELD_NUMBER: _ClassVar[int]
+    CLIP_FIELD_NUMBER: _ClassVar[int]
+    SENSITIVITY_FIELD_NUMBER: _ClassVar[int]
+    SHARE_VARIANCE_FIELD_NUMBER: _ClassVar[int]
+    COHORT_FIELD_NUMBER: _ClassVar[int]
+    MIN_SURVIVORS_FIELD_NUMBER: _ClassVar[int]
+    COLLUDERS_FIELD_NUMBER: _ClassVar[int]
+    length: int
+    clip: float
+    sensitivity: int
+    share_variance: int
+    cohort: int
+    min_survivors: int
+    colluders: int
+    def __init__(self, length: _Optional[int] = ..., clip: _Optional[float] = ..., sensitivity: _Optional[int] = ..., share_variance: _Optional[int] = ..., cohort: _Optional[int] = ..., min_survivors: _Optional[int] = ..., colluders: _Optional[int] = ...) -> None: ...
+
+class HostRound(_message.Message):
+    __slots__ = ("number", "weights", "cohorts")
+    class Cohort(_message.Message):
+        __slots__ = ("mechanism", "members")
+        MECHANISM_FIELD_NUMBER: _ClassVar[int]
+        MEMBERS_FIELD_NUMBER: _ClassVar[int]
+        mechanism: Mechanism
+        members: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, mechanism: _Optional[_Union[Mechanism, _Mapping]] = ..., members: _Optional[_Iterable[int]] = ...) -> None: ...
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    COHORTS_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    weights: bytes
+    cohorts: _containers.RepeatedCompositeFieldContainer[HostRound.Cohort]
+    def __init__(self, number: _Optional[int] = ..., weights: _Optional[bytes] = ..., cohorts: _Optional[_Iterable[_Union[HostRound.Cohort, _Mapping]]] = ...) -> None: ...
+
+class HostSums(_message.Message):
+    __slots__ = ("sums",)
+    class Sum(_message.Message):
+        __slots__ = ("total", "devices")
+        TOTAL_FIELD_NUMBER: _ClassVar[int]
+        DEVICES_FIELD_NUMBER: _ClassVar[int]
+        total: _containers.RepeatedScalarFieldContainer[int]
+        devices: int
+        def __init__(self, total: _Optional[_Iterable[int]] = ..., devices: _Optional[int] = ...) -> None: ...
+    SUMS_FIELD_NUMBER: _ClassVar[int]
+    sums: _containers.RepeatedCompositeFieldContainer[HostSums.Sum]
+    def __init__(self, sums: _Optional[_Iterable[_Union[HostSums.Sum, _Mapping]]] = ...) -> None: ...
+
+class HostRoster(_message.Message):
+    __slots__ = ("partition", "partitions", "readers")
+    PARTITION_FIELD_NUMBER: _ClassVar[int]
+    PARTITIONS_FIELD_NUMBER: _ClassVar[int]
+    READERS_FIELD_NUMBER: _ClassVar[int]
+    partition: int
+    partitions: int
+    readers: int
+    def __init__(self, partition: _Optional[int] = ..., partitions: _Optional[int] = ..., readers: _Optional[int] = ...) -> None: ...

@@ -1,0 +1,48 @@
+"""What `flwr run` was asked to do."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from flwr.app import Context
+
+from fednews.server.encoding_cache import cache_folder
+from fednews.shared.errors import InputError
+from fednews.simulations.config import Config
+from fednews.simulations.generator import generate
+
+DEMO_READERS = 5000
+
+
+@dataclass(frozen=True)
+class Job:
+    data: Path
+    out: Path
+    overwrite: bool
+    config: Config
+
+    @classmethod
+    def of(cls, context: Context) -> "Job":
+        options = {name: value for name, value in context.run_config.items() if value != ""}
+        data, out, file = (
+            _path(name, options.pop(name, None)) for name in ("data", "out", "config")
+        )
+        if not isinstance(overwrite := options.pop("overwrite", False), bool):
+            raise InputError(f"overwrite must be true or false, not {overwrite!r}")
+        config = Config.resolve(file, **options)
+        out = out or Path("runs", f"flower-{context.run_id}").resolve()
+        return cls(data or _demo_data(), out, overwrite, config)
+
+
+def _path(name: str, value: object) -> Path | None:
+    if value is None:
+        return None
+    if not (path := Path(str(value)).expanduser()).is_absolute():
+        raise InputError(f"{name} must be an absolute path: Flower runs the app in another folder")
+    return path
+
+
+def _demo_data() -> Path:
+    folder = cache_folder() / f"generated-1-{DEMO_READERS}"
+    if not folder.exists():
+        generate(folder, DEMO_READERS)
+    return folder
