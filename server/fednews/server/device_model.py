@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding, pad
+from torch.nn.functional import embedding, pad, softplus
 
 from fednews.server.user_model import USER_MODELS, News
 from fednews.shared.catalogue import Epoch
 
 ABSENT = 0  # in a batch, article i has the number i + 1
+MAX_CLICKS = 4  # of one impression, in training
 
 
 class Batch(NamedTuple):
@@ -54,10 +55,14 @@ class Shelf:
 
 
 def click_losses(scores: Tensor, batch: Batch) -> Tensor:
-    """Return each reader's softmax loss, a mean over clicks and then over impressions."""
-    chances = scores.float().masked_fill(batch.candidates == ABSENT, -1e4).log_softmax(-1)
-    clicks = batch.clicked.sum(-1).clamp(min=1)
-    return -((chances * batch.clicked).sum(-1) / clicks).mean(-1)
+    """Return each reader's loss: a smooth 1 - AUC, as a mean over the reader's impressions."""
+    is_click, places = batch.clicked.float().topk(min(MAX_CLICKS, scores.shape[-1]))
+    is_skip = ((batch.candidates != ABSENT) & ~batch.clicked).float()
+    scores = 2 * scores.float()
+    # [readers, impressions, clicks, candidates]
+    misorder = softplus(scores[..., None, :] - scores.gather(-1, places)[..., None])
+    total = ((misorder * is_skip[..., None, :]).sum(-1) * is_click).sum(-1)
+    return (total / (is_click.sum(-1) * is_skip.sum(-1)).clamp(min=1)).mean(-1)
 
 
 class DeviceModel(nn.Module):
@@ -68,7 +73,7 @@ class DeviceModel(nn.Module):
         self.user = USER_MODELS[model](epoch.codes.shape[1])
         self.adapter = None
         if epoch.directions:
-            self.adapter = nn.Linear(epoch.by_content.shape[1], epoch.directions, bias=False)
+            self.adapter = nn.Linear(epoch.basis.by_category.shape[1], epoch.directions, bias=False)
 
     def forward(self, shelf: Shelf, batch: Batch) -> Tensor:
         """Return each reader's loss."""

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from fednews.server.news_model import Encoded
+from fednews.server.optimisers import Optimisers
 from fednews.server.recommender import Recommender
 from fednews.server.settings import Settings
 from fednews.shared.rounds import Publication
@@ -39,22 +40,16 @@ class Learner:
         self._user_weights = list(recommender.user.parameters())
         self._user_length = sum(weight.numel() for weight in self._user_weights)
         self.length = self._user_length + epoch.directions * len(self.scales)
-        self.optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.SGD(
-                [*self._user_weights, news.head.weight], settings.learning_rate, settings.momentum
-            )
-        ]
-        if news.upper is not None:
-            layers = news.upper.parameters()
-            self.optimisers.append(torch.optim.Adam(layers, settings.encoder_learning_rate))
+        self.optimisers = Optimisers(recommender, settings, settings.learning_rate)
 
     @torch.no_grad()
     def device_weights(self) -> NDArray[np.float32]:
         """Return the user model, and the adapter that brings held vectors nearest to the model's."""
-        vectors = self.recommender.news.vectors(self._encoded)[:, : self._base.shape[1]]
-        adapter = (vectors - self._base).double().T @ self.basis / self.scales
-        weights = torch.cat([parameters_to_vector(self._user_weights), adapter.flatten().float()])
-        return weights.cpu().numpy()
+        parts = [parameters_to_vector(self._user_weights)]
+        if directions := self._base.shape[1]:
+            moved = self.recommender.news.vectors(self._encoded, directions) - self._base
+            parts.append((moved.double().T @ self.basis / self.scales).flatten().float())
+        return torch.cat(parts).cpu().numpy()
 
     def backpropagate(self, gradient: Tensor) -> None:
         """Set every weight's `grad` from a gradient that is laid out as `device_weights`."""
@@ -67,12 +62,12 @@ class Learner:
             projected = gradient[self._user_length :].view(directions, -1) / self.scales
             for chunk in self._encoded.chunks():
                 lifted = (self.basis[chunk] @ projected.T).float()
-                self.recommender.news(self._encoded, chunk)[:, :directions].backward(lifted)
+                self.recommender.news(self._encoded, chunk, directions).backward(lifted)
 
-    def step(self, gradient: NDArray[np.float64], noise: float) -> None:
-        """Descend the mean gradient, by less if the standard deviation of its `noise` is large."""
+    def step(self, gradient: NDArray[np.float64], noise: float, done: float) -> None:
+        """Descend the mean gradient, whose noise has this standard deviation.
+
+        The step is smaller the larger the noise, and the larger the share of rounds `done`.
+        """
         self.backpropagate(torch.from_numpy(gradient))
-        trust = 1 / (1 + (noise / self._clip / TOLERABLE_NOISE) ** 2)
-        for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = trust * optimiser.defaults["lr"]
-            optimiser.step()
+        self.optimisers.step((1 - done) / (1 + (noise / self._clip / TOLERABLE_NOISE) ** 2))

@@ -3,7 +3,6 @@
 The centring, the components and the basis are fitted to the catalogue's text, never to logs.
 """
 
-import math
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -12,17 +11,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
+from fednews.server.basis import fit_basis, principal_axes
 from fednews.server.settings import Settings
 from fednews.server.text_encoder import BATCH_TOKENS, States, TextEncoder
-from fednews.shared.catalogue import Articles, Epoch, basis_rows, dequantise, quantise
+from fednews.shared.catalogue import Articles, BasisMap, Epoch, dequantise, quantise
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 
 MAX_CATEGORIES = 64
-# The size of a typical entry of the scaled basis, beside the user model's gradients.
-ROW_SIZE = 0.4
-# Columns that few articles share are scaled down, or noise would give those articles a large bias.
-RIDGE = 0.03
 
 
 @dataclass(frozen=True)
@@ -30,8 +26,10 @@ class Encoded:
     """A catalogue, after all of the news model that cannot change."""
 
     ids: list[str]
-    states: States  # already compact, if no encoder layer is trained
+    states: States
     categories: Tensor
+    # If no encoder layer is trained, `states` is the content, and these are the head's inputs.
+    basis_rows: Tensor | None = None
 
     def chunks(self) -> list[Tensor]:
         """Split the articles so that a pass over each part needs bounded memory."""
@@ -49,8 +47,6 @@ class NewsModel(nn.Module):
 
     centre: Tensor
     components: Tensor
-    by_category: Tensor
-    by_content: Tensor
 
     def __init__(
         self, encoder: TextEncoder, categories: list[str], directions: int, fixed: dict[str, Tensor]
@@ -58,11 +54,11 @@ class NewsModel(nn.Module):
         super().__init__()
         self.encoder = encoder
         self.categories = categories
-        for name in ("centre", "components", "by_category", "by_content"):
-            self.register_buffer(name, fixed[name].contiguous())
+        for name in ("centre", "components", *BasisMap._fields):
+            self.register_buffer(name, fixed[name].clone(memory_format=torch.contiguous_format))
         if directions > (most := 1 + self.components.shape[1]):
             raise InputError(f"directions is {directions}, but news vectors have {most} values")
-        self.head = nn.Linear(self.by_content.shape[1], directions, bias=False)
+        self.head = nn.Linear(self.basis.by_category.shape[1], directions, bias=False)
         nn.init.zeros_(self.head.weight)
         self.upper = encoder.upper_layers() if encoder.trainable_layers else None
         self.to(encoder.hardware.device)
@@ -82,32 +78,42 @@ class NewsModel(nn.Module):
                 pooled = torch.cat([upper(encoded.states, chunk) for chunk in chunks])
             pooled = pooled[torch.cat(chunks).argsort()]
         centre = normalize(pooled).mean(0)
-        components = _principal_axes(normalize(normalize(pooled) - centre))[1][:, : settings.dim]
+        components = principal_axes(normalize(normalize(pooled) - centre))[1][:, : settings.dim]
         content = _compact(pooled, centre, components)
         held = torch.from_numpy(dequantise(*quantise(content.cpu().numpy()))).to(content)
-        basis = _fit_basis(held, encoded.categories, len(categories), settings.components)
-        fixed = {"centre": centre, "components": components, **basis}
+        basis = fit_basis(
+            held, encoded.categories, len(categories), settings.components, settings.topics
+        )
+        fixed = {"centre": centre, "components": components, **basis._asdict()}
         model = cls(encoder, categories, settings.directions, fixed)
         return model, model._finish(encoded)
+
+    @property
+    def basis(self) -> BasisMap[Tensor]:
+        return BasisMap(*(self.get_buffer(name) for name in BasisMap._fields))
 
     def encode(self, articles: Articles, progress: Progress = silent) -> Encoded:
         """Prepare any articles, whether or not they were there in training."""
         return self._finish(_frozen_part(self.encoder, self.categories, articles, progress))
 
-    def forward(self, encoded: Encoded, articles: Tensor) -> Tensor:
-        if self.upper is None:
-            content = encoded.states.rows[articles]
-        else:
+    def forward(self, encoded: Encoded, articles: Tensor, width: int | None = None) -> Tensor:
+        """Return these articles' vectors, or only their first `width` values."""
+        width = width or 1 + self.components.shape[1]
+        if self.upper is not None:
             content = _compact(self.upper(encoded.states, articles), self.centre, self.components)
-        rows = basis_rows(content, encoded.categories[articles], self.by_category, self.by_content)
-        shift = self.head(rows)
-        return pad(content, (1, 0)) + pad(shift, (0, 1 + content.shape[1] - shift.shape[1]))
+            rows = self.basis.rows(content, encoded.categories[articles])
+        else:
+            assert encoded.basis_rows is not None
+            content = encoded.states.rows[:, : width - 1][articles]
+            rows = encoded.basis_rows[articles]
+        shift = pad(self.head(rows), (0, width - self.head.out_features))
+        return pad(content[:, : width - 1], (1, 0)) + shift
 
     @torch.no_grad()
-    def vectors(self, encoded: Encoded) -> Tensor:
-        vectors = self.centre.new_empty(len(encoded.ids), 1 + self.components.shape[1])
+    def vectors(self, encoded: Encoded, width: int | None = None) -> Tensor:
+        vectors = self.centre.new_empty(len(encoded.ids), width or 1 + self.components.shape[1])
         for chunk in encoded.chunks():
-            vectors[chunk] = self(encoded, chunk)
+            vectors[chunk] = self(encoded, chunk, width)
         return vectors
 
     def epoch(self, encoded: Encoded) -> Epoch:
@@ -120,8 +126,7 @@ class NewsModel(nn.Module):
             steps=steps,
             appeal=vectors[:, 0].astype(np.float16),
             categories=encoded.categories.int().cpu().numpy(),
-            by_category=self.by_category.cpu().numpy(),
-            by_content=self.by_content.cpu().numpy(),
+            basis=BasisMap(*(part.cpu().numpy() for part in self.basis)),
             directions=self.head.out_features,
         )
 
@@ -129,7 +134,8 @@ class NewsModel(nn.Module):
         if self.upper is not None:
             return encoded
         content = _compact(encoded.states.rows, self.centre, self.components)
-        return replace(encoded, states=replace(encoded.states, rows=content))
+        rows = self.basis.rows(content, encoded.categories)
+        return replace(encoded, states=replace(encoded.states, rows=content), basis_rows=rows)
 
 
 def _frozen_part(
@@ -144,22 +150,3 @@ def _frozen_part(
 
 def _compact(pooled: Tensor, centre: Tensor, components: Tensor) -> Tensor:
     return normalize((normalize(pooled) - centre) @ components)
-
-
-def _principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the mean squares along the rows' principal axes, largest first, and the axes."""
-    gram = torch.stack([part.double().T @ part.double() for part in rows.split(65_536)]).sum(0)
-    squares, axes = torch.linalg.eigh(gram / len(rows))
-    # An axis's sign is arbitrary; fix it so that machines agree.
-    axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
-    return squares.flip(0).float(), axes.flip(1).float()
-
-
-def _fit_basis(content: Tensor, categories: Tensor, known: int, count: int) -> dict[str, Tensor]:
-    """Return the map that turns categories and leading components into orthogonal columns."""
-    gain = math.sqrt(content.shape[1]) / 4  # makes a component about as large as a category
-    indicators = categories[:, None] == torch.arange(known, device=categories.device)
-    squares, axes = _principal_axes(torch.cat([indicators, gain * content[:, :count]], 1))
-    spanned = squares > 1e-9
-    columns = ROW_SIZE * axes[:, spanned] / (squares[spanned] + RIDGE).sqrt()
-    return {"by_category": pad(columns[:known], (0, 0, 0, 1)), "by_content": gain * columns[known:]}

@@ -24,6 +24,6 @@ def train(learner: Learner, plan: Plan, transport: Transport, progress: Progress
                 devices += answer.devices
         if devices:
             # Every device counts once, whatever it clicked.
-            learner.step(total / devices, noise=math.sqrt(variance) / devices)
+            learner.step(total / devices, math.sqrt(variance) / devices, number / plan.rounds)
         updates += devices
     return updates

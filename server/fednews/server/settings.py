@@ -54,13 +54,14 @@ class Settings(BaseModel):
     components: int = Field(
         48, ge=0, description="Principal components in the basis, beside the categories."
     )
+    topics: int = Field(64, ge=0, le=4096, description="Clusters of articles in the basis.")
     directions: int = Field(
         1, ge=1, description="The values of a news vector that are trained; the first is its bias."
     )
     train_news: bool = Field(True, description="Train the news model, or keep it frozen.")
     encoder_layers: int = Field(0, ge=0, description="Upper layers of the encoder to train.")
-    learning_rate: Positive = Field(0.5, description="The server's step, in federated methods.")
-    momentum: Fraction = Field(0.5, description="The server's momentum, in federated methods.")
+    learning_rate: Positive = Field(0.8, description="The server's first step. It falls linearly.")
+    momentum: Fraction = Field(0.5, description="The server's momentum.")
     encoder_learning_rate: Positive = Field(5e-5, description="Adam's step for encoder layers.")
     epochs: int = Field(2, ge=1, description="Passes over the pooled logs, for central.")
 

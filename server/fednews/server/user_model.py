@@ -27,11 +27,14 @@ class AttentiveUser(nn.Module):
     SHARPNESS = 10.0
     TASTE_AXES = 8
     TASTE_GAIN = 15.0
+    CATEGORIES = 16
 
     def __init__(self, dim: int) -> None:
         super().__init__()
         # From the history's length: how attention is aimed, and how far each evidence is trusted.
         self.controls = nn.Linear(1, 7)
+        # Readers keep to some categories more than to others. The largest each get a weight.
+        self.loyalty = nn.Linear(1, self.CATEGORIES, bias=False)
         # Liking one kind of story may predict liking a quite different one.
         axes = min(dim, self.TASTE_AXES)
         self.taste = nn.Linear(axes, axes, bias=False)
@@ -53,14 +56,17 @@ class AttentiveUser(nn.Module):
 
         floor = similarity.sum(-2) / clicks
         in_category = same.sum(-2)
+        habit = 3 * (in_category / clicks).sqrt()
         evidence = [
             10 * floor,
             10 * ((attention * similarity).sum(-2) - floor),
             2.5 * (attention * same).sum(-2),
-            3 * (in_category / clicks).sqrt(),
+            habit,
             10 * (similarity * same).sum(-2) / (in_category + 1),
         ]
         correction = (controls[..., 2:, None] * torch.stack(evidence, -2)).sum(-2)
+        category = candidates.categories.clamp(0, self.CATEGORIES - 1).long()
+        correction = correction + habit * self.loyalty(torch.ones_like(clicks)).gather(-1, category)
 
         axes = self.taste.in_features
         liked = self.taste(self.TASTE_GAIN * history.content[..., :axes].sum(-2) / clicks)

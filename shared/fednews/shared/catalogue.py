@@ -1,13 +1,15 @@
 """The public catalogue: its text, and the compact vectors that devices hold for an epoch."""
 
+import math
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 # A numpy array on a device, a torch tensor in the news model.
 Array = TypeVar("Array", bound=Any)
+TOPIC_SHARPNESS = 12
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,24 @@ class InputShape:
     candidates: int
 
 
-def basis_rows(content: Array, categories: Array, by_category: Array, by_content: Array) -> Array:
-    """Return articles' rows of the scaled basis, from their content alone: [articles, rank].
+def basis_features(content: Array, components: int, centres: Array) -> tuple[Array, Array]:
+    """Return articles' leading components, and their shares in the topics around `centres`."""
+    nearness = math.e ** (TOPIC_SHARPNESS * (content @ centres.T - 1))
+    return content[:, :components], nearness / nearness.sum(1)[:, None]
 
-    The last row of `by_category` is zero, and serves every category that the basis does not know.
-    """
-    known = categories.clip(max=len(by_category) - 1)
-    rows: Array = by_category[known] + content[:, : len(by_content)] @ by_content
-    return rows
+
+class BasisMap(NamedTuple, Generic[Array]):
+    """From an article's content alone to its row of the basis, with each column scaled."""
+
+    by_category: Array  # [known categories + 1, rank]; the last row is zero, for all others
+    by_component: Array  # [components, rank]
+    by_topic: Array  # [topics, rank]
+    topic_centres: Array  # [topics, dim]
+
+    def rows(self, content: Array, categories: Array) -> Array:
+        components, topics = basis_features(content, len(self.by_component), self.topic_centres)
+        rows: Array = self.by_category[categories.clip(max=len(self.by_category) - 1)]
+        return rows + components @ self.by_component + topics @ self.by_topic
 
 
 def quantise(content: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float16]]:
@@ -62,8 +74,7 @@ class Epoch:
     steps: NDArray[np.float16]
     appeal: NDArray[np.float16]
     categories: NDArray[np.int32]
-    by_category: NDArray[np.float32]  # [known categories + 1, rank]
-    by_content: NDArray[np.float32]  # [components, rank]
+    basis: BasisMap[NDArray[np.float32]]
     directions: int
 
     def content(self) -> NDArray[np.float32]:
@@ -73,11 +84,12 @@ class Epoch:
         return np.column_stack([self.appeal, self.content()])
 
     def rows(self) -> NDArray[np.float32]:
-        return basis_rows(self.content(), self.categories, self.by_category, self.by_content)
+        return self.basis.rows(self.content(), self.categories)
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return own | self.basis._asdict()
 
     @property
     def size(self) -> int:

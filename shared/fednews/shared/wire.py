@@ -6,7 +6,7 @@ import numpy as np
 import safetensors.numpy
 
 from fednews.shared import wire_pb2 as pb
-from fednews.shared.catalogue import Epoch, InputShape
+from fednews.shared.catalogue import BasisMap, Epoch, InputShape
 from fednews.shared.mechanism import Mechanism
 from fednews.shared.plan import Cohort
 from fednews.shared.rounds import NoisySum, Publication, Round
@@ -37,7 +37,8 @@ def encode_publication(publication: Publication) -> bytes:
 def decode_publication(data: bytes) -> Publication:
     message = pb.Publication.FromString(data)
     arrays = safetensors.numpy.load(message.arrays)
-    epoch = Epoch(ids=list(message.article_ids), directions=message.directions, **arrays)
+    basis = BasisMap(*(arrays.pop(name) for name in BasisMap._fields))
+    epoch = Epoch(list(message.article_ids), basis=basis, directions=message.directions, **arrays)
     shape = InputShape(message.max_history, message.max_impressions, message.max_candidates)
     return Publication(epoch, message.model, shape)
 

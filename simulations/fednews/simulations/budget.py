@@ -8,7 +8,7 @@ from fednews.shared.plan import Plan
 from fednews.simulations.config import Config
 
 # About the default model's. The length enters only through the small cost of rounding.
-TYPICAL_LENGTH = 143
+TYPICAL_LENGTH = 223
 NO_PRIVACY = dict.fromkeys(["epsilon", "delta", "noise_multiplier", "max_participations"])
 
 

@@ -4,6 +4,7 @@ import torch
 
 from fednews.server.device_model import Batch, Shelf, click_losses
 from fednews.server.news_model import Encoded
+from fednews.server.optimisers import Optimisers
 from fednews.server.recommender import Recommender
 from fednews.server.settings import Settings
 from fednews.shared.progress import Progress
@@ -11,7 +12,8 @@ from fednews.simulations.examples import Examples
 from fednews.simulations.log import Log
 
 BATCH = 256
-LEARNING_RATE = 0.01
+# Of the federated step: there are many more steps here, and gradients are not clipped.
+STEP_SHARE = 0.05
 
 
 def pooled_losses(recommender: Recommender, encoded: Encoded, batch: Batch) -> torch.Tensor:
@@ -36,7 +38,7 @@ def train_central(
     seed: int | None,
     progress: Progress,
 ) -> None:
-    """Run Adam over shuffled impressions, with a step that falls to zero."""
+    """Descend over shuffled impressions, with a step that falls to zero."""
     news = recommender.news.requires_grad_(settings.train_news)
     examples = Examples.cut(log, encoded.ids, settings.shape, news.centre.device)
     pooled = examples.by_reader.values[1:]
@@ -48,13 +50,8 @@ def train_central(
         for part in torch.randperm(len(pooled), generator=generator).split(BATCH)
         if len(part)
     ]
-    optimiser = torch.optim.Adam([*recommender.user.parameters(), news.head.weight], LEARNING_RATE)
-    if news.upper is not None:
-        layers = list(news.upper.parameters())
-        optimiser.add_param_group({"params": layers, "lr": settings.encoder_learning_rate})
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, len(batches))
-    for impressions in progress(batches, "Training"):
-        optimiser.zero_grad()
+    optimisers = Optimisers(recommender, settings, STEP_SHARE * settings.learning_rate)
+    for step, impressions in enumerate(progress(batches, "Training")):
+        recommender.zero_grad()
         pooled_losses(recommender, encoded, examples.batch(impressions[:, None])).mean().backward()
-        optimiser.step()
-        schedule.step()
+        optimisers.step(1 - step / len(batches))

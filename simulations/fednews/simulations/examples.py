@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fednews.server.device_model import ABSENT, Batch
+from fednews.server.device_model import ABSENT, MAX_CLICKS, Batch
 from fednews.shared.catalogue import InputShape
 from fednews.simulations.log import Log, Ragged
 
@@ -62,7 +62,7 @@ class Examples:
         shown = log.candidates
         known = (numbers != ABSENT)[shown.values]
         clicks, skips = log.labels & known, ~log.labels & known
-        clicks &= shown.rank(clicks) < shape.candidates // 2
+        clicks &= shown.rank(clicks) < min(MAX_CLICKS, shape.candidates // 2)
         skips &= shown.rank(skips) < np.repeat(
             shape.candidates - shown.count(clicks), shown.lengths
         )

@@ -1,0 +1,27 @@
+"""How the weights are stepped."""
+
+import torch
+
+from fednews.server.recommender import Recommender
+from fednews.server.settings import Settings
+
+
+class Optimisers:
+    """Momentum for the user model and the head, which are scaled for it; Adam for encoder layers."""
+
+    def __init__(self, recommender: Recommender, settings: Settings, learning_rate: float) -> None:
+        news = recommender.news
+        scaled = [*recommender.user.parameters(), news.head.weight]
+        self._all: list[torch.optim.Optimizer] = [
+            torch.optim.SGD(scaled, learning_rate, settings.momentum)
+        ]
+        if news.upper is not None:
+            self._all.append(
+                torch.optim.Adam(news.upper.parameters(), settings.encoder_learning_rate)
+            )
+
+    def step(self, share: float) -> None:
+        """Take this share of a full step."""
+        for optimiser in self._all:
+            optimiser.param_groups[0]["lr"] = share * optimiser.defaults["lr"]
+            optimiser.step()
