@@ -1,4 +1,4 @@
-"""Flower imports the apps from the root of its bundle, where the four portions are not on the path."""
+"""Flower imports the apps from the root of its bundle, with the four portions off the path."""
 
 import sys
 from pathlib import Path

@@ -15,12 +15,12 @@ JOIN_SECONDS = 600
 POLL_SECONDS = 0.01
 
 
-def pack(payload: bytes) -> RecordDict:
-    return RecordDict({"fednews": ConfigRecord({"payload": payload})})
+def pack(payload: bytes, name: str = "message") -> RecordDict:
+    return RecordDict({name: ConfigRecord({"payload": payload})})
 
 
-def unpack(content: RecordDict) -> bytes:
-    payload = content.config_records["fednews"]["payload"]
+def unpack(content: RecordDict, name: str = "message") -> bytes:
+    payload = content.config_records[name]["payload"]
     if not isinstance(payload, bytes):
         raise TypeError("a fednews message must hold bytes")
     return payload

@@ -44,7 +44,7 @@ class Learner:
 
     @torch.no_grad()
     def device_weights(self) -> NDArray[np.float32]:
-        """Return the user model, and the adapter that brings held vectors nearest to the model's."""
+        """Return the user model, and the adapter that best fits held vectors to the model's."""
         parts = [parameters_to_vector(self._user_weights)]
         if directions := self._base.shape[1]:
             moved = self.recommender.news.vectors(self._encoded, directions) - self._base

@@ -7,7 +7,7 @@ from fednews.server.settings import Settings
 
 
 class Optimisers:
-    """Momentum for the user model and the head, which are scaled for it; Adam for encoder layers."""
+    """Momentum for the user model and the head, which are scaled for it. Adam for the encoder."""
 
     def __init__(self, recommender: Recommender, settings: Settings, learning_rate: float) -> None:
         news = recommender.news

@@ -1,18 +1,9 @@
 """The user model, which runs on devices."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 
-
-class News(NamedTuple):
-    """Some articles of each impression. The leading axes are [readers, impressions, articles]."""
-
-    content: Tensor  # [..., dim]; zero where there is no article
-    appeal: Tensor
-    categories: Tensor
-    present: Tensor
+from fednews.server.shelf import News
 
 
 class AttentiveUser(nn.Module):
@@ -48,7 +39,7 @@ class AttentiveUser(nn.Module):
         sharpness, pull = controls[..., 0, None, None], controls[..., 1, None, None]
 
         # [readers, impressions, history, candidates]
-        similarity = (history.content @ candidates.content.mT).float()
+        similarity = history.similarity(candidates)
         same = (history.categories[..., None] == candidates.categories[..., None, :]).float()
         logits = torch.where(history.present, 0.0, -1e4)[..., None]
         logits = logits.addcmul(similarity, self.SHARPNESS * (1 + sharpness))
@@ -66,11 +57,12 @@ class AttentiveUser(nn.Module):
         ]
         correction = (controls[..., 2:, None] * torch.stack(evidence, -2)).sum(-2)
         category = candidates.categories.clamp(0, self.CATEGORIES - 1).long()
-        correction = correction + habit * self.loyalty(torch.ones_like(clicks)).gather(-1, category)
+        loyalty = self.loyalty(torch.ones_like(clicks)).expand(*category.shape[:-1], -1)
+        correction = correction + habit * loyalty.gather(-1, category)
 
         axes = self.taste.in_features
-        liked = self.taste(self.TASTE_GAIN * history.content[..., :axes].sum(-2) / clicks)
-        taste = (candidates.content[..., :axes] * liked[..., None, :]).sum(-1)
+        liked = self.taste(self.TASTE_GAIN * history.content(axes).sum(-2) / clicks)
+        taste = (candidates.content(axes) * liked[..., None, :]).sum(-1)
         scores: Tensor = self.FLOOR_GAIN * floor + correction + taste + candidates.appeal
         return scores
 

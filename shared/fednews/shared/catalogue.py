@@ -45,10 +45,11 @@ class BasisMap(NamedTuple, Generic[Array]):
     by_topic: Array  # [topics, rank]
     topic_centres: Array  # [topics, dim]
 
-    def rows(self, content: Array, categories: Array) -> Array:
+    def rows(self, content: Array, categories: Any) -> Array:
         components, topics = basis_features(content, len(self.by_component), self.topic_centres)
-        rows: Array = self.by_category[categories.clip(max=len(self.by_category) - 1)]
-        return rows + components @ self.by_component + topics @ self.by_topic
+        by_category = self.by_category[categories.clip(max=len(self.by_category) - 1)]
+        rows: Array = by_category + components @ self.by_component + topics @ self.by_topic
+        return rows
 
 
 def quantise(content: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float16]]:
@@ -58,7 +59,7 @@ def quantise(content: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np
 
 
 def dequantise(codes: NDArray[np.int8], steps: NDArray[np.float16]) -> NDArray[np.float32]:
-    return codes * steps[:, None].astype(np.float32)
+    return np.multiply(codes, steps[:, None], dtype=np.float32)
 
 
 @dataclass(frozen=True)

@@ -29,4 +29,4 @@ class Randomness:
     def uniform(self, count: int) -> NDArray[np.float64]:
         """Draw from the open interval (0, 1), with 52 random bits each."""
         bits = np.frombuffer(self.bytes(8 * count), "<u8") >> np.uint64(12)
-        return (bits + 0.5) * 2.0**-52
+        return (bits.astype(np.float64) + 0.5) * 2.0**-52

@@ -2,11 +2,12 @@
 
 import torch
 
-from fednews.server.device_model import Batch, Shelf, click_losses
+from fednews.server.device_model import Batch, click_losses
 from fednews.server.news_model import Encoded
 from fednews.server.optimisers import Optimisers
 from fednews.server.recommender import Recommender
 from fednews.server.settings import Settings
+from fednews.server.shelf import Shelf
 from fednews.shared.progress import Progress
 from fednews.simulations.examples import Examples
 from fednews.simulations.log import Log

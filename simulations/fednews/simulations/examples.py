@@ -7,7 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fednews.server.device_model import ABSENT, MAX_CLICKS, Batch
+from fednews.server.device_model import MAX_CLICKS, Batch
+from fednews.server.shelf import ABSENT
 from fednews.shared.catalogue import InputShape
 from fednews.simulations.log import Log, Ragged
 
@@ -86,12 +87,15 @@ class Examples:
 
     def batch(self, impressions: Tensor) -> Batch:
         """Gather [readers, impressions], padded no further than their longest rows."""
-        history = max(1, int(self.history.lengths[impressions].max()))
+        width = max(1, int(self.history.lengths[impressions].max()))
+        history = self.history.padded(impressions, width)
+        if (history == history[:, :1]).all():  # as in MIND; a third of the work is then saved
+            history = history[:, :1]
         places = self.candidates.places(
             impressions, int(self.candidates.lengths[impressions].max())
         )
         return Batch(
-            self.history.padded(impressions, history),
+            history,
             self.candidates.values.take(places),
             self.clicked.take(places),
         )

@@ -143,8 +143,8 @@ def _impressions(
 def _joined(words: pl.Series, lengths: Integers) -> pl.Series:
     """Join each run of words with spaces."""
     runs = np.arange(len(lengths))
-    texts = pl.DataFrame({"run": np.repeat(runs, lengths), "text": words}).group_by("run")
-    texts = texts.agg(pl.col("text").str.join(" "))
+    groups = pl.DataFrame({"run": np.repeat(runs, lengths), "text": words}).group_by("run")
+    texts = groups.agg(pl.col("text").str.join(" "))
     every = pl.DataFrame({"run": runs}).join(texts, "run", how="left", maintain_order="left")
     return every["text"].fill_null("")
 

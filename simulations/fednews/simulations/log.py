@@ -17,7 +17,8 @@ class Ragged:
 
     @property
     def starts(self) -> NDArray[np.int64]:
-        return self.lengths.cumsum(dtype=np.int64) - self.lengths
+        starts: NDArray[np.int64] = self.lengths.cumsum(dtype=np.int64) - self.lengths
+        return starts
 
     def count(self, marked: NDArray[np.bool_]) -> NDArray[np.int32]:
         """Return how many values of each row are marked."""
@@ -30,7 +31,8 @@ class Ragged:
         """Return, at each marked value, how many marked values come before it in its row."""
         counts = self.count(marked)
         earlier_rows = np.repeat(counts.cumsum(dtype=np.int32) - counts, self.lengths)
-        return marked.cumsum(dtype=np.int32) - earlier_rows - np.int32(1)
+        ranks: NDArray[np.int32] = marked.cumsum(dtype=np.int32) - earlier_rows - 1
+        return ranks
 
     def keep(self, marked: NDArray[np.bool_]) -> "Ragged":
         return Ragged(self.values[marked], self.count(marked))

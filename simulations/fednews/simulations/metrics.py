@@ -74,7 +74,7 @@ def ranks(
     scores: NDArray[np.float32], candidates: Ragged, tie_break: NDArray[np.uint32]
 ) -> NDArray[np.int64]:
     """Return each candidate's place in its impression, from 1."""
-    order = np.lexsort([tie_break, _ranking_keys(scores, candidates)])
+    order = np.lexsort((tie_break, _ranking_keys(scores, candidates)))
     places = np.empty(len(order), np.int64)
     places[order] = np.arange(len(order)) - np.repeat(candidates.starts, candidates.lengths) + 1
     return places

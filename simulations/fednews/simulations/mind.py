@@ -30,7 +30,7 @@ def read_articles(split: Path) -> Articles:
     blocks = [_columns(block, _NEWS_COLUMNS) for block in file.blocks()]
     if not blocks:
         raise InputError(f"{file.path} has no articles")
-    rows = pl.concat(blocks)
+    rows = _below_header(pl.concat(blocks), "title")
     file.refuse(rows, pl.col("found") < 4, "expected 8 tab-separated fields, found {found}")
     usual = rows["found"].mode().max()
     cause = f"expected {usual!r} tab-separated fields, as on other lines, found {{found}}"
@@ -44,17 +44,19 @@ def read_articles(split: Path) -> Articles:
         category=pl.col("category").str.to_lowercase(),
         title=pl.when(wrapped).then(unwrapped).otherwise(title),
     )
-    rows = rows.filter((pl.col("category") != "category") | (title.str.to_lowercase() != "title"))
+    blank = (pl.col("category") == "") & (title == "")
+    file.refuse(rows, blank, "{id!r} has neither a category nor a title")
     rows = rows.unique(["id", "category", "title"], keep="first", maintain_order=True)
     file.refuse(rows, ~pl.col("id").is_first_distinct(), "{id!r} is the id of another article too")
-    if not len(rows):
-        raise InputError(f"{file.path} has no articles")
+    if 2 * (rows["title"] != "").sum() <= len(rows):
+        raise InputError(f"{file.path} must have titles in its fourth column")
     rows = rows.sort("id")
     return Articles(rows["id"].to_list(), rows["category"].to_list(), rows["title"].to_list())
 
 
-def read_split(split: Path) -> Log:
+def read_split(split: Path | str) -> Log:
     """Read a folder or zip. Each reader becomes one client."""
+    split = Path(split)
     articles = read_articles(split)
     known = pl.Enum(articles.ids)
     file = TsvFile(split, "behaviors.tsv")
@@ -98,20 +100,28 @@ def _columns(block: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     return block.select("line", found=fields.len(), **columns)
 
 
+def _below_header(rows: pl.DataFrame, column: str) -> pl.DataFrame:
+    """MIND has no header row, but a saved copy may, and a title above that."""
+    is_header = (pl.col("line") <= 10) & (pl.col(column).str.to_lowercase() == column)
+    return rows.filter(pl.col("line") > pl.col("line").filter(is_header).min().fill_null(0))
+
+
 def _impressions(file: TsvFile, block: pl.DataFrame) -> pl.DataFrame:
-    rows = _columns(block, _BEHAVIOR_COLUMNS)
+    rows = _below_header(_columns(block, _BEHAVIOR_COLUMNS), "time")
     file.refuse(rows, pl.col("found") != 5, "expected 5 tab-separated fields, found {found}")
     time = pl.col("time")
-    rows = rows.filter(~time.str.to_lowercase().is_in(["time", "timestamp"])).with_columns(
+    rows = rows.with_columns(
         number=pl.col("impression").cast(pl.Int64, strict=False),
         moment=pl.coalesce(
             time.str.to_datetime(form, time_unit="ms", strict=False) for form in TIME_FORMATS
         ),
     )
+    # A two-digit year would be read as the first century's.
+    misread_time = pl.col("moment").dt.year().fill_null(0) < 1000
     for wrong, cause in [
         (pl.col("number").is_null(), "the impression id {impression!r} is not a whole number"),
         (pl.col("reader") == "", "the impression has no reader"),
-        (pl.col("moment").is_null(), "the time {time!r} is not like 11/15/2019 9:05:58 AM"),
+        (misread_time, "the time {time!r} is not like 11/15/2019 9:05:58 AM"),
         (pl.col("candidates") == "", "the impression has no candidates"),
     ]:
         file.refuse(rows, wrong, cause)

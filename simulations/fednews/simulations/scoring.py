@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fednews.server.device_model import Shelf
 from fednews.server.news_model import Encoded
 from fednews.server.recommender import Recommender
+from fednews.server.shelf import Shelf
 from fednews.simulations.batching import slices
 from fednews.simulations.examples import Rows
 from fednews.simulations.log import Log

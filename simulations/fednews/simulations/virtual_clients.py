@@ -6,15 +6,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils import vector_to_parameters
 
-from fednews.server.device_model import DeviceModel, Shelf
+from fednews.server.device_model import DeviceModel
 from fednews.server.hardware import Hardware
+from fednews.server.shelf import Shelf
 from fednews.shared.rounds import Publication
 from fednews.simulations.batching import clipped_sum, reader_gradients, slices
 from fednews.simulations.examples import Examples
 from fednews.simulations.log import Log
 
 # Values gathered for one chunk. On a CPU a chunk should stay in cache.
-CHUNK_VALUES = {"cpu": 3_000_000, "cuda": 300_000_000}
+CHUNK_VALUES = {"cpu": 12_000_000, "cuda": 300_000_000}
 
 
 class VirtualClients:

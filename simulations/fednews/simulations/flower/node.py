@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from flwr.app import ConfigRecord, Context, Error, Message
+from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
 from fednews.client.ledger import Ledger
@@ -48,20 +48,24 @@ def roster(_: bytes, context: Context) -> bytes:
 def publish(publication: bytes, context: Context) -> bytes:
     # Any of Flower's worker processes may get the next message, so this is kept with the node.
     spent = np.zeros(len(_own_readers(context)))
-    context.state["node"] = ConfigRecord({"publication": publication, "spent": spent.tobytes()})
+    context.state.update(pack(publication, "publication"))
+    context.state.update(pack(spent.tobytes(), "spent"))
     return b""
 
 
 @app.train("sum")
 @_handler
 def noisy_sums(request: bytes, context: Context) -> bytes:
-    job, state = Job.of(context), context.state.config_records["node"]
-    ledger = Ledger(job.config.budget, np.frombuffer(state["spent"]).copy())
+    job, state = Job.of(context), context.state
+    ledger = Ledger(job.config.budget, np.frombuffer(unpack(state, "spent")).copy())
     host = Host(
-        _clients(job, state["publication"]), ledger, job.config.seed, _own_readers(context).start
+        _clients(job, unpack(state, "publication")),
+        ledger,
+        job.config.seed,
+        _own_readers(context).start,
     )
     sums = host.collect(wire.decode_round(request))
-    state["spent"] = ledger.spent.tobytes()
+    state.update(pack(ledger.spent.tobytes(), "spent"))
     return wire.encode_sums(sums)
 
 

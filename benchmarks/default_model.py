@@ -1,0 +1,77 @@
+"""The default model's client updates a second: batched, and one client at a time."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+
+from fednews.server.device_model import DeviceModel
+from fednews.server.hardware import Hardware
+from fednews.server.learner import Learner
+from fednews.server.shelf import Shelf
+from fednews.simulations.config import Config
+from fednews.simulations.examples import Examples
+from fednews.simulations.generator import generate
+from fednews.simulations.simulation import untrained
+from fednews.simulations.splits import training_log
+from fednews.simulations.virtual_clients import VirtualClients
+from timing import best_seconds, show
+
+LOOPED = 1000
+
+
+def one_at_a_time(log, publication, weights, clip, device):
+    """Ordinary autograd on each reader's own impressions, with no noise to draw."""
+    shelf = Shelf.held(publication.epoch, device)
+    model = DeviceModel(publication.model, publication.epoch).to(device)
+    parameters = list(model.parameters())
+    vector_to_parameters(torch.tensor(weights, device=device), parameters)
+    examples = Examples.cut(log, publication.epoch.ids, publication.shape, device)
+    counts = examples.by_reader.lengths[:LOOPED].tolist()
+
+    def run():
+        total = 0
+        for reader, count in enumerate(counts):
+            if count:
+                impressions = examples.by_reader.padded(
+                    torch.tensor([reader], device=device), count
+                )
+                loss = model(shelf, examples.batch(impressions))
+                vector = parameters_to_vector(torch.autograd.grad(loss, parameters))
+                total += vector * (clip / vector.norm().clamp(min=clip))
+
+    return run
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="default: 10,000 generated readers")
+    parser.add_argument("--json", action="store_true")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if not args.data:
+            generate(scratch, 10_000)
+        log = training_log(args.data or Path(scratch), holdout=False)
+    config, hardware = Config(), Hardware.choose()
+    learner = Learner(*untrained(log.articles, config, hardware), config)
+    weights, readers = learner.device_weights(), np.arange(log.readers)
+    clients = VirtualClients(log, learner.publication, hardware)
+    runs = {
+        "batched": lambda: clients.clipped_sum(weights, readers, config.clip),
+        "looped": one_at_a_time(log, learner.publication, weights, config.clip, hardware.device),
+    }
+    seconds = best_seconds(runs, 4)
+    batched, looped = log.readers / seconds["batched"], min(LOOPED, log.readers) / seconds["looped"]
+    result = {
+        "updates_per_second": round(batched),
+        "one_at_a_time": round(looped),
+        "ratio": round(batched / looped, 1),
+    }
+    show(result, args.json)
+
+
+if __name__ == "__main__":
+    main()

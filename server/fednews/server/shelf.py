@@ -1,0 +1,99 @@
+"""News vectors as a user model reads them."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding, pad
+
+from fednews.shared.catalogue import Epoch
+
+ABSENT = 0  # on a shelf, article i has the number i + 1
+# Gathered vectors are multiplied while they are still in the CPU's cache.
+BLOCK_VALUES = 800_000
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """Articles by their number. ABSENT has zeros, and a category of its own."""
+
+    content: Tensor
+    appeal: Tensor
+    categories: Tensor
+    rows: Tensor  # of the scaled basis
+
+    @classmethod
+    def of(cls, vectors: Tensor, categories: Tensor, rows: Tensor | None = None) -> "Shelf":
+        """Shelve news vectors: [articles, 1 + dim]."""
+        return cls(
+            pad(vectors[:, 1:], (0, 0, 1, 0)),
+            pad(vectors[:, 0], (1, 0)),
+            pad(categories, (1, 0), value=-1),
+            vectors.new_empty(0) if rows is None else pad(rows, (0, 0, 1, 0)),
+        )
+
+    @classmethod
+    def held(cls, epoch: Epoch, device: torch.device) -> "Shelf":
+        arrays = epoch.vectors(), epoch.categories, epoch.rows()
+        return cls.of(*(torch.as_tensor(array, device=device) for array in arrays))
+
+    def __getitem__(self, numbers: Tensor) -> "News":
+        return News(self, numbers)
+
+
+@dataclass(frozen=True)
+class News:
+    """Some articles of each impression: [readers, impressions, articles].
+
+    A history that all of a reader's impressions share has 1 in place of impressions.
+    """
+
+    shelf: Shelf
+    numbers: Tensor
+    shift: Tensor | None = None  # [..., directions], added to the appeal and the leading content
+
+    @property
+    def present(self) -> Tensor:
+        return self.numbers != ABSENT
+
+    @property
+    def categories(self) -> Tensor:
+        return self._look_up(self.shelf.categories)
+
+    @property
+    def appeal(self) -> Tensor:
+        appeal = self._look_up(self.shelf.appeal)
+        return appeal if self.shift is None else appeal + self.shift[..., 0]
+
+    def content(self, width: int | None = None) -> Tensor:
+        """Return the content vectors, or only their first `width` values."""
+        content = embedding(self.numbers, self.shelf.content[:, :width])
+        if self.shift is None or self.shift.shape[-1] == 1:
+            return content
+        return content + pad(self.shift[..., 1:], (0, content.shape[-1] + 1 - self.shift.shape[-1]))
+
+    def similarity(self, others: "News") -> Tensor:
+        """Return products of content: [readers, impressions, these articles, the others]."""
+        blocks = [(self, others)]
+        if self._is_fixed and others._is_fixed and self.numbers.is_cpu:
+            values = (
+                self.numbers[0].numel() + others.numbers[0].numel()
+            ) * self.shelf.content.shape[1]
+            readers = max(1, BLOCK_VALUES // values)
+            blocks = list(zip(self._split(readers), others._split(readers), strict=True))
+        products = [torch.einsum("rihd,ricd->rihc", a.content(), b.content()) for a, b in blocks]
+        return torch.cat(products).float().contiguous()
+
+    def shifted(self, shift: Tensor) -> "News":
+        return replace(self, shift=shift)
+
+    @property
+    def _is_fixed(self) -> bool:
+        moved = self.shift is not None and self.shift.shape[-1] > 1
+        return not (moved or self.shelf.content.requires_grad)
+
+    def _split(self, readers: int) -> list["News"]:
+        return [News(self.shelf, numbers) for numbers in self.numbers.split(readers)]
+
+    def _look_up(self, values: Tensor) -> Tensor:
+        return values.index_select(0, self.numbers.flatten()).view_as(self.numbers)

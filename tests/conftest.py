@@ -1,0 +1,49 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from fednews.simulations.generator import generate
+from fednews.simulations.mind import read_articles
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """Tests keep out of the user's cache, unless FEDNEWS_CACHE names one."""
+    os.environ.setdefault("FEDNEWS_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    generate(folder, readers=300, seed=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory, data):
+    """A real BERT with random weights, small enough to run in every test."""
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    text = " ".join(read_articles(data / "dev").titles).lower()
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(re.findall(r"\w+", text)))]
+    folder = tmp_path_factory.mktemp("encoder")
+    BertTokenizer(vocab={word: i for i, word in enumerate(words)}).save_pretrained(folder)
+    torch.manual_seed(0)
+    shape = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
+    config = BertConfig(vocab_size=len(words), intermediate_size=64, initializer_range=0.2, **shape)
+    BertModel(config).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def mind():
+    if not os.environ.get("FEDNEWS_MIND"):
+        pytest.skip("FEDNEWS_MIND names no folder of real MIND data")
+    return Path(os.environ["FEDNEWS_MIND"])

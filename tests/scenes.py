@@ -1,0 +1,80 @@
+"""Small set-ups that several tests share."""
+
+import json
+import shutil
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from fednews.server.hardware import Hardware
+from fednews.server.learner import Learner
+from fednews.server.news_model import Encoded
+from fednews.server.recommender import Recommender
+from fednews.simulations.config import Config
+from fednews.simulations.log import Log
+from fednews.simulations.simulation import untrained
+from fednews.simulations.virtual_clients import VirtualClients
+
+CPU = Hardware.choose("cpu", "fp32")
+
+
+def exact(encoder, **options):
+    return Config(**{"encoder": encoder, "device": "cpu", "precision": "fp32"} | options)
+
+
+def make_plan(readers=1000, length=200, **options):
+    return Config(**options).plan(readers, length)
+
+
+@dataclass
+class Scene:
+    """A server part-way through training, so that no gradient is zero by symmetry."""
+
+    log: Log
+    config: Config
+    recommender: Recommender
+    encoded: Encoded
+    learner: Learner
+
+    @classmethod
+    def of(cls, log, config):
+        recommender, encoded = untrained(log.articles, config, CPU)
+        learner = Learner(recommender, encoded, config)
+        torch.manual_seed(0)
+        with torch.no_grad():
+            for weight in recommender.parameters():
+                weight += 0.02 * torch.randn_like(weight)
+        return cls(log, config, recommender, encoded, learner)
+
+    @property
+    def everyone(self):
+        return np.arange(self.log.readers)
+
+    def clients(self, log=None, hardware=CPU):
+        return VirtualClients(log or self.log, self.learner.publication, hardware)
+
+
+def emptied(log, reader):
+    """The neighbouring log, in which one reader is on the roster but has no data."""
+    others = log.reader != reader
+    return replace(log.select(others), readers=log.readers, reader=log.reader[others])
+
+
+def without_clicks(data, folder):
+    """Copy a data folder with every training click taken out, so that sums are pure noise."""
+    shutil.copytree(data, folder)
+    behaviors = folder / "train" / "behaviors.tsv"
+    behaviors.write_text(behaviors.read_text().replace("-1", "-0"))
+    return folder
+
+
+def trained_weights(run):
+    weights = load_file(run / "weights.safetensors")
+    trained = [w for name, w in sorted(weights.items()) if name.startswith(("user", "news.head"))]
+    return torch.cat([weight.flatten() for weight in trained]).numpy()
+
+
+def report_of(run):
+    return json.loads((run / "run.json").read_text())

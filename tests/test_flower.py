@@ -1,0 +1,55 @@
+"""`flwr run` on a real SuperLink and Ray, against the same run in process."""
+
+import math
+
+import numpy as np
+import pytest
+
+from fednews.simulations.simulation import simulate
+from local_flower import simulator
+from scenes import exact, report_of, trained_weights, without_clicks
+
+
+@pytest.fixture(scope="module")
+def flower(tmp_path_factory):
+    with simulator(tmp_path_factory.mktemp("flower")) as started:
+        yield started
+
+
+@pytest.fixture
+def both(flower, encoder, tmp_path):
+    def run(data, **options):
+        config = exact(encoder, **options)
+        simulate(data, tmp_path / "process", config)
+        output = flower.run(
+            3, data=data, out=tmp_path / "flower", **config.model_dump(exclude_unset=True)
+        )
+        assert "Run written to" in output, output
+        assert "No additional application dependencies needed installation" in output
+        return tmp_path / "flower", tmp_path / "process"
+
+    return run
+
+
+def test_weights_are_equal_without_noise(both, data):
+    runs = both(data, epsilon=math.inf, rounds=4, max_participations=3, max_cohort=120)
+    by_flower, in_process = map(trained_weights, runs)
+    assert np.abs(in_process).max() > 0.01
+    np.testing.assert_allclose(by_flower, in_process, atol=2e-6)
+    assert report_of(runs[0])["cost"]["client_updates"] == 900
+
+
+def test_noise_has_the_same_variance(both, data, tmp_path):
+    runs = both(without_clicks(data, tmp_path / "data"), rounds=1, directions=33, seed=0)
+    by_flower, in_process = map(trained_weights, runs)
+    assert report_of(runs[0])["privacy"] == report_of(runs[1])["privacy"]
+    assert by_flower.std() == pytest.approx(in_process.std(), rel=0.06)
+
+
+def test_a_nodes_failure_is_plain_in_the_output(flower, data, encoder, tmp_path):
+    broken = without_clicks(data, tmp_path / "data")
+    (broken / "train" / "behaviors.tsv").write_text("1\tU1\n")
+    output = flower.run(data=broken, out=tmp_path / "run", encoder=encoder)
+    assert "fednews failed" in output
+    assert "behaviors.tsv, line 1: expected 5 tab-separated fields" in output
+    assert not (tmp_path / "run").exists()
