@@ -28,4 +28,4 @@ lint: setup
 
 # After a change to a .proto file.
 proto: setup
-	$(BIN)/python -m grpc_tools.protoc -I shared --python_out shared --pyi_out shared shared/fednews/shared/*.proto
+	$(BIN)/python -m grpc_tools.protoc -I shared --python_out shared --pyi_out shared $$(find shared -name "*.proto")

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -58,8 +58,7 @@ class Scene:
 
 def emptied(log, reader):
     """The neighbouring log, in which one reader is on the roster but has no data."""
-    others = log.reader != reader
-    return replace(log.select(others), readers=log.readers, reader=log.reader[others])
+    return log.select(log.reader != reader).with_roster(log.reader_ids)
 
 
 def without_clicks(data, folder):

@@ -50,7 +50,7 @@ def test_the_skellam_bound_covers_the_exact_divergence(order, variance, shift):
 def test_the_schedule_keeps_every_reader_within_the_cap(readers, rounds, cap, max_cohort):
     cap = min(cap, rounds)
     plan = make_plan(readers, rounds=rounds, max_participations=cap, max_cohort=max_cohort)
-    ledger, joined = Ledger(plan.budget, np.zeros(readers)), np.zeros(readers, int)
+    ledger, joined = Ledger(plan.budget, readers), np.zeros(readers, int)
     for number in range(rounds):
         cohorts = plan.cohorts(number)
         members = np.concatenate([cohort.members for cohort in cohorts])
@@ -67,7 +67,7 @@ def test_the_schedule_keeps_every_reader_within_the_cap(readers, rounds, cap, ma
 def test_a_device_refuses_one_round_more_and_a_round_with_less_noise():
     plan = make_plan(100, rounds=3)
     [cohort] = plan.cohorts(0)
-    ledger = Ledger(plan.budget, np.zeros(100))
+    ledger = Ledger(plan.budget, 100)
     assert [len(ledger.charge(cohort.members, cohort.mechanism)) for _ in range(4)] == [
         100,
         100,
@@ -76,7 +76,7 @@ def test_a_device_refuses_one_round_more_and_a_round_with_less_noise():
     ]
     for epsilon in (2.5, math.inf):
         [greedy] = make_plan(100, rounds=1, epsilon=epsilon).cohorts(0)
-        assert not len(Ledger(plan.budget, np.zeros(100)).charge(greedy.members, greedy.mechanism))
+        assert not len(Ledger(plan.budget, 100).charge(greedy.members, greedy.mechanism))
 
 
 @pytest.mark.parametrize("epsilon", [0, -1, math.nan, 1e-9])

@@ -8,20 +8,22 @@ from fednews.shared.mechanism import Mechanism
 
 
 class Ledger:
-    """A Rényi filter for each reader that a host speaks for.
+    """A privacy filter for each reader that a host speaks for, in memory.
 
     It works out a round's cost from the mechanism that it is about to run, and takes no figure from
     the server. However the server picks its requests, what is accepted stays within the budget.
     """
 
-    def __init__(self, budget: Budget, spent: NDArray[np.float64]) -> None:
+    def __init__(self, budget: Budget, readers: int) -> None:
         self.budget = budget
-        self.spent = spent
+        self.spent = np.zeros((readers, 2))  # Rényi cost, and the chance that masks fail
 
-    def charge(self, readers: NDArray[np.int64], mechanism: Mechanism) -> NDArray[np.int64]:
+    def charge(
+        self, readers: NDArray[np.int64], mechanism: Mechanism, round_id: bytes = b""
+    ) -> NDArray[np.int64]:
         """Charge the readers who can afford the round, and return them. The rest send nothing."""
         readers = np.unique(readers)
-        cost = mechanism.renyi(self.budget.order)
-        accepted = readers[self.spent[readers] + cost <= self.budget.renyi_limit]
-        self.spent[accepted] += cost
-        return accepted
+        after = self.spent[readers] + mechanism.cost(self.budget.order)
+        affordable = (after <= (self.budget.renyi_limit, self.budget.exposure_limit)).all(1)
+        self.spent[readers[affordable]] = after[affordable]
+        return readers[affordable]

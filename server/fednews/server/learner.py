@@ -51,6 +51,15 @@ class Learner:
             parts.append((moved.double().T @ self.basis / self.scales).flatten().float())
         return torch.cat(parts).cpu().numpy()
 
+    def state(self) -> dict[str, Tensor]:
+        return self.recommender.state_dict() | self.optimisers.state()
+
+    def load_state(self, tensors: dict[str, Tensor]) -> None:
+        self.recommender.load_state_dict(
+            {name: tensors[name] for name in self.recommender.state_dict()}
+        )
+        self.optimisers.load_state(tensors)
+
     def backpropagate(self, gradient: Tensor) -> None:
         """Set every weight's `grad` from a gradient that is laid out as `device_weights`."""
         self.recommender.zero_grad()

@@ -20,6 +20,24 @@ class Optimisers:
                 torch.optim.Adam(news.upper.parameters(), settings.encoder_learning_rate)
             )
 
+    def state(self) -> dict[str, torch.Tensor]:
+        return {
+            f"optimiser.{i}.{weight}.{name}": value
+            for i, optimiser in enumerate(self._all)
+            for weight, values in optimiser.state_dict()["state"].items()
+            for name, value in values.items()
+            if value is not None
+        }
+
+    def load_state(self, tensors: dict[str, torch.Tensor]) -> None:
+        for i, optimiser in enumerate(self._all):
+            saved = optimiser.state_dict()
+            for key, value in tensors.items():
+                if key.startswith(f"optimiser.{i}."):
+                    weight, name = key.split(".")[2:]
+                    saved["state"].setdefault(int(weight), {})[name] = value
+            optimiser.load_state_dict(saved)
+
     def step(self, share: float) -> None:
         """Take this share of a full step."""
         for optimiser in self._all:

@@ -1,17 +1,15 @@
 """A news model with its user model, and the file that holds their weights."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import nn
 
 from fednews.server.hardware import Hardware
 from fednews.server.news_model import NewsModel
 from fednews.server.text_encoder import TextEncoder
 from fednews.server.user_model import USER_MODELS
+from fednews.server.weights_file import read_weights, write_weights
 from fednews.shared.errors import InputError
 
 FORMAT = 1
@@ -39,19 +37,12 @@ class Recommender(nn.Module):
             "categories": self.news.categories,
             "provenance": provenance,
         }
-        save_file(self.state_dict(), path, {"fednews": json.dumps(description)})
+        write_weights(path, description, self.state_dict())
 
     @classmethod
     def load(cls, path: Path, device: str, encoder: str | None = None) -> "Recommender":
         """Read the weights. `encoder` names the same encoder, if it has moved since."""
-        try:
-            with safe_open(path, "pt") as file:
-                description = json.loads((file.metadata() or {})["fednews"])
-                weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        except (SafetensorError, KeyError, ValueError) as error:
-            raise InputError(f"{path} is damaged, or is not a fednews weights file") from error
-        if description["format"] != FORMAT:
-            raise InputError(f"{path} has format {description['format']}; upgrade fednews")
+        description, weights = read_weights(path, FORMAT)
         name = encoder or description["encoder"]
         # A run in fp32 is scored in fp32 everywhere, so that its figures repeat.
         hardware = Hardware.choose(device, "fp32" if description["precision"] == "fp32" else "auto")

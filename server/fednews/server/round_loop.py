@@ -1,29 +1,43 @@
 """The round loop. It asks cohorts for noisy sums, and does not know who answers."""
 
 import math
+import time
 
 import numpy as np
 
+from fednews.server.checkpoint import Checkpoint
 from fednews.server.learner import Learner
 from fednews.shared.plan import Plan
-from fednews.shared.progress import Progress, silent
+from fednews.shared.progress import Progress
 from fednews.shared.rounds import Round, Transport
 
 
-def train(learner: Learner, plan: Plan, transport: Transport, progress: Progress = silent) -> int:
-    """Run the plan's rounds on devices that hold the publication. Return the client updates."""
-    updates = 0
-    for number in progress(range(plan.rounds), "Training"):
+def train(
+    learner: Learner, plan: Plan, transport: Transport, checkpoint: Checkpoint, progress: Progress
+) -> None:
+    """Run the rounds not yet charged. One that is abandoned or cut short is never repeated."""
+    tally = checkpoint.tally
+    if checkpoint.tensors:
+        learner.load_state(checkpoint.tensors)
+    transport.publish(learner.publication)
+    label = f"Resuming after round {tally.charged}" if tally.charged else "Training"
+    for number in progress(range(tally.charged, plan.rounds), label):
+        start = time.perf_counter()
         round_ = Round(number, learner.device_weights(), plan.cohorts(number))
+        transport.wait_for(round_)
+        tally.charged += 1
+        checkpoint.save(learner.state())
         total, variance, devices = np.zeros(plan.length), 0.0, 0
         for cohort, answer in zip(round_.cohorts, transport.collect(round_), strict=True):
             mechanism = cohort.mechanism
-            if answer.devices >= mechanism.min_survivors:
+            if answer is not None and answer.devices >= mechanism.min_survivors:
                 total += answer.total / mechanism.scale
                 variance += answer.devices * mechanism.share_variance / mechanism.scale**2
                 devices += answer.devices
         if devices:
             # Every device counts once, whatever it clicked.
             learner.step(total / devices, math.sqrt(variance) / devices, number / plan.rounds)
-        updates += devices
-    return updates
+            tally.completed += 1
+            tally.updates += devices
+        tally.seconds += time.perf_counter() - start
+        checkpoint.save(learner.state())

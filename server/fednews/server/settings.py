@@ -6,9 +6,10 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fednews.shared.accounting import Budget
 from fednews.shared.catalogue import InputShape
+from fednews.shared.mechanism import MAX_COHORT
 from fednews.shared.plan import Plan
 
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=1e-12, lt=1e12, allow_inf_nan=False)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -39,8 +40,13 @@ class Settings(BaseModel):
     )
     min_cohort: int = Field(50, ge=2, description="The smallest cohort.")
     max_cohort: int = Field(
-        10_000, ge=2, le=100_000, description="The largest cohort. Each adds a full noise."
+        10_000, ge=2, le=MAX_COHORT, description="The largest cohort. Each adds a full noise."
     )
+    stage_timeout: Positive = Field(
+        600.0,
+        description="Seconds that real nodes get for each stage, before they have dropped out.",
+    )
+    join_timeout: Positive = Field(3600.0, description="Seconds to wait for enough nodes.")
     max_history: int = Field(50, ge=1, le=1000, description="The latest clicks that are read.")
     max_impressions: int = Field(
         16, ge=1, le=256, description="The latest impressions that a reader trains on."

@@ -14,6 +14,8 @@ import numpy as np
 from fednews.shared.errors import InputError
 
 MIN_EPSILON = 0.01
+# The share of δ that is set aside for the chance that secure aggregation hides too little.
+EXPOSURE_SHARE = 0.01
 # The Skellam bound is proven for whole orders only.
 _ORDERS = [int(order) for order in np.unique(np.geomspace(2, 100_000, 1000).round())]
 
@@ -55,10 +57,16 @@ class Budget:
         """What a reader's Rényi costs at `order` may add up to."""
         return self.epsilon - self._conversion(self.order)
 
+    @property
+    def exposure_limit(self) -> float:
+        """What the chances that a reader's masks fail may add up to."""
+        return EXPOSURE_SHARE * self.delta
+
     def epsilon_after(self, renyi: float) -> float:
         """Return the ε, at this δ, of costs that add up to `renyi`."""
         return max(0.0, renyi + self._conversion(self.order)) if renyi else 0.0
 
     def _conversion(self, order: int) -> float:
         # Canonne, Kamath and Steinke (2020).
-        return math.log1p(-1 / order) - math.log(self.delta * order) / (order - 1)
+        delta = self.delta - self.exposure_limit
+        return math.log1p(-1 / order) - math.log(delta * order) / (order - 1)

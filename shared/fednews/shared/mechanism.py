@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fednews.shared.accounting import skellam_renyi
+from fednews.shared.aggregation.graph import Graph, exposure_chance
 from fednews.shared.clipping import clip_factors
-from fednews.shared.noise import skellam, skellam_tail
+from fednews.shared.noise import MIN_VARIANCE, skellam, skellam_tail
 from fednews.shared.randomness import Randomness
 
+MAX_COHORT = 100_000
 WORD_BITS = 32
 WRAP_CHANCE = 2.0**-40
 # Room for the rounding error of norms taken in fp32.
@@ -23,7 +25,7 @@ class Mechanism:
 
     Guarantee: a server that sees only a sum over at least `min_survivors` devices, and knows the
     vectors and noise of `colluders` of them, learns at most `renyi(order)` about any other reader.
-    With `min_survivors` = 1 every upload is private by itself.
+    If `local`, every upload is private by itself.
     """
 
     length: int
@@ -33,6 +35,22 @@ class Mechanism:
     cohort: int
     min_survivors: int
     colluders: int
+    neighbours: int
+    threshold: int
+    local: bool
+
+    def __post_init__(self) -> None:
+        """Refuse figures for which the guarantee would not hold, whoever sent them."""
+        if not 0 <= self.colluders < self.min_survivors <= self.graph.cohort <= MAX_COHORT:
+            raise ValueError("the cohort, its survivors and its colluders do not add up")
+        if not (self.length > 0 and 1e-30 < self.clip < 1e30 and self.scale > 0):
+            raise ValueError("the length, the clip or the sensitivity is out of range")
+        if self.share_variance % 2 or 0 < self.share_variance < MIN_VARIANCE:
+            raise ValueError("no noise of this variance can be drawn")
+
+    @property
+    def graph(self) -> Graph:
+        return Graph(self.cohort, self.neighbours, self.threshold)
 
     @property
     def scale(self) -> float:
@@ -41,7 +59,7 @@ class Mechanism:
 
     @property
     def guaranteed_variance(self) -> int:
-        return self.share_variance * (self.min_survivors - self.colluders)
+        return self.share_variance * (1 if self.local else self.min_survivors - self.colluders)
 
     @property
     def noise_multiplier(self) -> float:
@@ -55,6 +73,11 @@ class Mechanism:
 
     def renyi(self, order: int) -> float:
         return skellam_renyi(order, self.guaranteed_variance, self.sensitivity, self.length)
+
+    def cost(self, order: int) -> tuple[float, float]:
+        """Return the round's Rényi cost, and the chance that its masks hide too little."""
+        exposure = exposure_chance(self.graph, self.min_survivors, self.colluders)
+        return self.renyi(order), 0.0 if self.local else exposure
 
     def privatise(self, vector: NDArray[np.floating], randomness: Randomness) -> NDArray[np.int64]:
         """Return one device's upload. A vector that is not finite gives zeros plus noise."""

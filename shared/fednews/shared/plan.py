@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fednews.shared.accounting import Budget, skellam_renyi
+from fednews.shared.aggregation.graph import sparsest_graph
 from fednews.shared.errors import InputError
 from fednews.shared.mechanism import Mechanism
 from fednews.shared.noise import MIN_VARIANCE
@@ -85,15 +86,28 @@ class Plan:
 
     def _calibrate(self, cohort: int) -> Mechanism:
         """Use the finest integers that leave room in a word for the cohort's sum and its noise."""
-        survivors, colluders = 1, 0
-        if not self.local:
-            survivors = cohort - math.floor(self.tolerated_dropouts * cohort)
-            colluders = math.floor(self.tolerated_colluders * cohort)
+        survivors = cohort - math.floor(self.tolerated_dropouts * cohort)
+        colluders = math.floor(self.tolerated_colluders * cohort)
+        chance = self._each_round(self.budget.exposure_limit)
+        if not (graph := sparsest_graph(cohort, survivors, colluders, chance)):
+            raise InputError(
+                f"a cohort of {cohort:,} cannot be masked safely: "
+                "lower tolerated_dropouts or tolerated_colluders"
+            )
         sensitivity = 2**24
         while sensitivity > 4 * math.sqrt(self.length):
-            share = self._share_variance(sensitivity, honest=survivors - colluders)
+            share = self._share_variance(sensitivity, 1 if self.local else survivors - colluders)
             mechanism = Mechanism(
-                self.length, self.clip, sensitivity, share, cohort, survivors, colluders
+                length=self.length,
+                clip=self.clip,
+                sensitivity=sensitivity,
+                share_variance=share,
+                cohort=cohort,
+                min_survivors=survivors,
+                colluders=colluders,
+                neighbours=graph.neighbours,
+                threshold=graph.threshold,
+                local=self.local,
             )
             if mechanism.fits_in_words:
                 return mechanism
@@ -103,12 +117,15 @@ class Plan:
             "raise epsilon, or lower max_participations or max_cohort"
         )
 
+    def _each_round(self, limit: float) -> float:
+        # Just under an even share, so that rounding in a device's total cannot pass the limit.
+        return limit / self.max_participations * (1 - 1e-9)
+
     def _share_variance(self, sensitivity: int, honest: int) -> int:
         if self.budget.epsilon == math.inf:
             return 0
         order = self.budget.order
-        # Just under the limit, so that rounding in a device's running total cannot pass it.
-        allowed = self.budget.renyi_limit / self.max_participations * (1 - 1e-9)
+        allowed = self._each_round(self.budget.renyi_limit)
         low, high = MIN_VARIANCE // 2, 2**80
         while low < high:
             half = (low + high) // 2

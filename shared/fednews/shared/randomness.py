@@ -4,16 +4,20 @@ import hashlib
 import os
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 from numpy.typing import NDArray
+
+
+def key_stream(key: bytes) -> CipherContext:
+    """Each key must serve one purpose only, because the counter always starts at zero."""
+    return Cipher(algorithms.AES256(key), modes.CTR(bytes(16))).encryptor()
 
 
 class Randomness:
     """Keyed by the operating system, unless a key is given."""
 
     def __init__(self, key: bytes | None = None) -> None:
-        cipher = Cipher(algorithms.AES256(key or os.urandom(32)), modes.CTR(bytes(16)))
-        self._stream = cipher.encryptor()
+        self._stream = key_stream(key or os.urandom(32))
 
     @classmethod
     def for_simulation(cls, seed: int | None, *use: object) -> "Randomness":
@@ -29,4 +33,5 @@ class Randomness:
     def uniform(self, count: int) -> NDArray[np.float64]:
         """Draw from the open interval (0, 1), with 52 random bits each."""
         bits = np.frombuffer(self.bytes(8 * count), "<u8") >> np.uint64(12)
-        return (bits.astype(np.float64) + 0.5) * 2.0**-52
+        uniform: NDArray[np.float64] = (bits + 0.5) * 2.0**-52
+        return uniform

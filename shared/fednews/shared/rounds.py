@@ -1,6 +1,8 @@
 """What the server asks of devices, and what it gets back, whatever carries it."""
 
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -32,6 +34,25 @@ class NoisySum:
     devices: int
 
 
+@dataclass(frozen=True)
+class Requests:
+    """One stage of secure aggregation, for many devices."""
+
+    number: int
+    messages: dict[int, bytes]
+    weights: NDArray[np.float32] | None  # with the invitations only
+
+
+@dataclass(frozen=True)
+class Replies:
+    messages: dict[int, bytes] = field(default_factory=dict)
+    refusals: dict[int, str] = field(default_factory=dict)  # of invitations, with the reason
+
+
+def hash_weights(weights: NDArray[np.float32]) -> bytes:
+    return hashlib.sha256(weights.astype("<f4").tobytes()).digest()
+
+
 class Transport(Protocol):
     """The server's way to the devices."""
 
@@ -39,7 +60,14 @@ class Transport(Protocol):
     def readers(self) -> int:
         """The size of the roster."""
 
+    @property
+    def deployed(self) -> bool:
+        """Whether the devices are real, and so always mask and take no seed."""
+
     def publish(self, publication: Publication) -> None: ...
 
-    def collect(self, round_: Round) -> list[NoisySum]:
-        """Return each cohort's sum."""
+    def wait_for(self, round_: Round) -> None:
+        """Return once enough devices can be reached for the round to be worth its charge."""
+
+    def collect(self, round_: Round) -> Sequence[NoisySum | None]:
+        """Return each cohort's sum, or None for one that was abandoned."""

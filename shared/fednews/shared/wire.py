@@ -7,9 +7,10 @@ import safetensors.numpy
 
 from fednews.shared import wire_pb2 as pb
 from fednews.shared.catalogue import BasisMap, Epoch, InputShape
+from fednews.shared.errors import RefusalError
 from fednews.shared.mechanism import Mechanism
 from fednews.shared.plan import Cohort
-from fednews.shared.rounds import NoisySum, Publication, Round
+from fednews.shared.rounds import NoisySum, Publication, Replies, Requests, Round
 
 
 def encode_mechanism(mechanism: Mechanism) -> pb.Mechanism:
@@ -17,7 +18,13 @@ def encode_mechanism(mechanism: Mechanism) -> pb.Mechanism:
 
 
 def decode_mechanism(message: pb.Mechanism) -> Mechanism:
-    return Mechanism(**{field.name: getattr(message, field.name) for field in fields(Mechanism)})
+    try:
+        mechanism = Mechanism(**{f.name: getattr(message, f.name) for f in fields(Mechanism)})
+    except ValueError as error:
+        raise RefusalError(str(error)) from error
+    if not mechanism.fits_in_words:
+        raise RefusalError("the cohort's sum could overflow")
+    return mechanism
 
 
 def encode_publication(publication: Publication) -> bytes:
@@ -59,6 +66,27 @@ def decode_round(data: bytes) -> Round:
         for c in message.cohorts
     ]
     return Round(message.number, np.frombuffer(message.weights, "<f4"), cohorts)
+
+
+def encode_requests(requests: Requests) -> bytes:
+    weights = None if requests.weights is None else requests.weights.astype("<f4").tobytes()
+    message = pb.HostRequests(number=requests.number, messages=requests.messages, weights=weights)
+    return message.SerializeToString()
+
+
+def decode_requests(data: bytes) -> Requests:
+    message = pb.HostRequests.FromString(data)
+    weights = np.frombuffer(message.weights, "<f4") if message.HasField("weights") else None
+    return Requests(message.number, dict(message.messages), weights)
+
+
+def encode_replies(replies: Replies) -> bytes:
+    return pb.HostReplies(messages=replies.messages, refusals=replies.refusals).SerializeToString()
+
+
+def decode_replies(data: bytes) -> Replies:
+    message = pb.HostReplies.FromString(data)
+    return Replies(dict(message.messages), dict(message.refusals))
 
 
 def encode_sums(sums: list[NoisySum]) -> bytes:

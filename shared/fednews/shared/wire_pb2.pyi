@@ -25,7 +25,7 @@ class Publication(_message.Message):
     def __init__(self, article_ids: _Optional[_Iterable[str]] = ..., arrays: _Optional[bytes] = ..., directions: _Optional[int] = ..., model: _Optional[str] = ..., max_history: _Optional[int] = ..., max_impressions: _Optional[int] = ..., max_candidates: _Optional[int] = ...) -> None: ...
 
 class Mechanism(_message.Message):
-    __slots__ = ("length", "clip", "sensitivity", "share_variance", "cohort", "min_survivors", "colluders")
+    __slots__ = ("length", "clip", "sensitivity", "share_variance", "cohort", "min_survivors", "colluders", "neighbours", "threshold", "local")
     LENGTH_FIELD_NUMBER: _ClassVar[int]
     CLIP_FIELD_NUMBER: _ClassVar[int]
     SENSITIVITY_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +33,9 @@ class Mechanism(_message.Message):
     COHORT_FIELD_NUMBER: _ClassVar[int]
     MIN_SURVIVORS_FIELD_NUMBER: _ClassVar[int]
     COLLUDERS_FIELD_NUMBER: _ClassVar[int]
+    NEIGHBOURS_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    LOCAL_FIELD_NUMBER: _ClassVar[int]
     length: int
     clip: float
     sensitivity: int
@@ -40,7 +43,10 @@ class Mechanism(_message.Message):
     cohort: int
     min_survivors: int
     colluders: int
-    def __init__(self, length: _Optional[int] = ..., clip: _Optional[float] = ..., sensitivity: _Optional[int] = ..., share_variance: _Optional[int] = ..., cohort: _Optional[int] = ..., min_survivors: _Optional[int] = ..., colluders: _Optional[int] = ...) -> None: ...
+    neighbours: int
+    threshold: int
+    local: bool
+    def __init__(self, length: _Optional[int] = ..., clip: _Optional[float] = ..., sensitivity: _Optional[int] = ..., share_variance: _Optional[int] = ..., cohort: _Optional[int] = ..., min_survivors: _Optional[int] = ..., colluders: _Optional[int] = ..., neighbours: _Optional[int] = ..., threshold: _Optional[int] = ..., local: _Optional[bool] = ...) -> None: ...
 
 class HostRound(_message.Message):
     __slots__ = ("number", "weights", "cohorts")
@@ -73,11 +79,54 @@ class HostSums(_message.Message):
     def __init__(self, sums: _Optional[_Iterable[_Union[HostSums.Sum, _Mapping]]] = ...) -> None: ...
 
 class HostRoster(_message.Message):
-    __slots__ = ("partition", "partitions", "readers")
+    __slots__ = ("partition", "partitions", "readers", "deployed", "identities")
     PARTITION_FIELD_NUMBER: _ClassVar[int]
     PARTITIONS_FIELD_NUMBER: _ClassVar[int]
     READERS_FIELD_NUMBER: _ClassVar[int]
+    DEPLOYED_FIELD_NUMBER: _ClassVar[int]
+    IDENTITIES_FIELD_NUMBER: _ClassVar[int]
     partition: int
     partitions: int
     readers: int
-    def __init__(self, partition: _Optional[int] = ..., partitions: _Optional[int] = ..., readers: _Optional[int] = ...) -> None: ...
+    deployed: bool
+    identities: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, partition: _Optional[int] = ..., partitions: _Optional[int] = ..., readers: _Optional[int] = ..., deployed: _Optional[bool] = ..., identities: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class HostRequests(_message.Message):
+    __slots__ = ("number", "messages", "weights")
+    class MessagesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: bytes
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[bytes] = ...) -> None: ...
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    messages: _containers.ScalarMap[int, bytes]
+    weights: bytes
+    def __init__(self, number: _Optional[int] = ..., messages: _Optional[_Mapping[int, bytes]] = ..., weights: _Optional[bytes] = ...) -> None: ...
+
+class HostReplies(_message.Message):
+    __slots__ = ("messages", "refusals")
+    class MessagesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: bytes
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[bytes] = ...) -> None: ...
+    class RefusalsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: str
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[str] = ...) -> None: ...
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    REFUSALS_FIELD_NUMBER: _ClassVar[int]
+    messages: _containers.ScalarMap[int, bytes]
+    refusals: _containers.ScalarMap[int, str]
+    def __init__(self, messages: _Optional[_Mapping[int, bytes]] = ..., refusals: _Optional[_Mapping[int, str]] = ...) -> None: ...

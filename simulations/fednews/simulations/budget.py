@@ -37,6 +37,8 @@ def describe_privacy(plan: Plan) -> dict[str, Any]:
         "cohort": mechanism.cohort,
         "min_survivors": mechanism.min_survivors,
         "colluders": mechanism.colluders,
+        "neighbours": mechanism.neighbours,
+        "threshold": mechanism.threshold,
         # The standard deviation on each value of a round's mean, in clips, surplus included.
         "noise_on_mean": math.sqrt(variance) / mechanism.sensitivity / plan.readers_per_round,
     }

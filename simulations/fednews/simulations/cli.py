@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
+from fednews.client.policy import Policy
 from fednews.shared.errors import InputError
 from fednews.simulations.config import Config
 from fednews.simulations.display import (
@@ -26,6 +27,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # its table cuts long flags short
 )
+cluster = typer.Typer(help="Train across real machines.", no_args_is_help=True)
+app.add_typer(cluster, name="cluster")
 
 Command = Callable[..., None]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -36,6 +39,7 @@ Split = Annotated[Path, typer.Option(help="A folder or zip with news.tsv and beh
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Encoder = Annotated[str | None, typer.Option(help="The run's encoder, if it has moved.")]
 Readers = Annotated[int, typer.Option(help="The number of readers.")]
+Nodes = Annotated[int, typer.Option(min=1, max=10_000, help="The number of nodes.")]
 PLAN_OPTIONS = (
     *("method", "epsilon", "delta", "rounds", "max_participations"),
     *("tolerated_dropouts", "tolerated_colluders", "min_cohort", "max_cohort"),
@@ -156,6 +160,66 @@ def budget_command(
     from fednews.simulations.budget import budget
 
     _show(budget(readers, Config.resolve(config, **options)), as_json)
+
+
+@app.command("shard")
+def shard_command(
+    data: Annotated[Path, typer.Argument(help="A folder with train/ and dev/.")],
+    out: Annotated[Path, typer.Option(help="The folder to write.")],
+    nodes: Nodes,
+) -> None:
+    """Deal a log's readers out to nodes, and leave the server none of their training data."""
+    from fednews.simulations.shards import shard
+
+    shard(data, out, nodes)
+    plain_console().print(f"Shards written to {out}")
+
+
+@cluster.command("init")
+def init_command(
+    folder: Annotated[Path, typer.Argument(help="The folder to write.")],
+    nodes: Nodes,
+    host: Annotated[str, typer.Option(help="The server's name or address, as nodes reach it.")],
+    port: Annotated[int, typer.Option(help="The port that nodes connect to.")] = 9092,
+    control_port: Annotated[int, typer.Option(help="The SuperLink's port, on loopback.")] = 9093,
+) -> None:
+    """Make a TLS certificate for the server and a key for each node."""
+    from fednews.simulations.cluster.credentials import create
+
+    create(folder, nodes, host, port, control_port)
+    plain_console().print(f"Give each machine its own folder from {folder}")
+
+
+@cluster.command("link")
+def link_command(
+    folder: Annotated[Path, typer.Argument(help="The server's folder.")],
+    listen: Annotated[str, typer.Option(help="The address to accept nodes on.")] = "127.0.0.1",
+) -> None:
+    """Run a SuperLink, of which only the nodes' API is open to the network."""
+    from fednews.simulations.cluster.launch import run_link
+
+    run_link(folder, listen)
+
+
+@cluster.command("node")
+def node_command(
+    folder: Annotated[Path, typer.Argument(help="This node's folder. It keeps the ledger.")],
+    data: Split,
+    epsilon: Annotated[
+        float, typer.Option(help="Each reader's ε, over all runs.")
+    ] = Policy.epsilon,
+    delta: Annotated[float, typer.Option(help="Each reader's δ, over all runs.")] = Policy.delta,
+    min_cohort: Annotated[
+        int, typer.Option(help="The smallest cohort to join.")
+    ] = Policy.min_cohort,
+    tolerated_colluders: Annotated[
+        float, typer.Option(help="The share of colluders that a plan must allow for.")
+    ] = Policy.tolerated_colluders,
+) -> None:
+    """Run a SuperNode for the readers of one shard."""
+    from fednews.simulations.cluster.launch import run_node
+
+    run_node(folder, data, Policy(epsilon, delta, min_cohort, tolerated_colluders))
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import tomli_w
 from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
+from fednews.client.policy import Policy
 from fednews.server.settings import Settings
 from fednews.shared.errors import InputError
 
@@ -22,6 +23,12 @@ class Config(Settings):
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where to compute.")
     precision: Literal["auto", "fp32", "bf16"] = Field(
         "auto", description="Of matrix products; auto takes bf16 where the hardware has it."
+    )
+    dropout_rate: float = Field(
+        0.0, ge=0, le=1, description="The chance that a simulated device drops out of a round."
+    )
+    masks: bool = Field(
+        False, description="Run secure aggregation in a simulation too. Real nodes always do."
     )
     holdout: bool = Field(
         False, description="For tuning: leave out the last training day, and score it, not dev."
@@ -59,6 +66,16 @@ class Config(Settings):
             problem = error.errors()[0]
             from_file = problem["loc"] and problem["loc"][0] not in overrides
             raise InputError((f"{file}: " if from_file else "") + _explain(problem)) from error
+
+    @property
+    def policy(self) -> Policy:
+        """What simulated devices allow: just what the plan asks."""
+        return Policy(self.epsilon, self.delta, self.min_cohort, self.tolerated_colluders)
+
+    def check_deployable(self) -> None:
+        for name in ("seed", "dropout_rate", "holdout"):
+            if getattr(self, name) != Config.model_fields[name].default:
+                raise InputError(f"{name} is for simulations, and these SuperNodes are real")
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))

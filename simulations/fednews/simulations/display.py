@@ -62,18 +62,23 @@ def show_run(console: Console, report: Mapping[str, Any], folder: object) -> Non
         guarantee = f"ε = {privacy['epsilon']:.4g}, δ = {privacy['delta']:.3g} for each reader"
         if report["seeded"]:
             guarantee += " (void if the seed is known)"
+    rounds = f"{report['rounds']} rounds"
+    if report["abandoned_rounds"]:
+        rounds += f" ({report['abandoned_rounds']} abandoned)"
     facts = {
         "privacy": guarantee,
-        "trained": f"{report['readers']:,} readers, {report['rounds']} rounds, "
-        f"{cost['train_seconds']:.1f} s",
-        "scored": f"{report['scored']}, {metrics['impressions']:,} impressions, "
-        f"{metrics['left_out']:,} left out",
+        "trained": f"{report['readers']:,} readers, {rounds}, {cost['train_seconds']:.1f} s",
     }
+    if metrics:
+        console.print(metrics_table({report["method"]: metrics, "floor": report["floor"]}), "")
+        facts["scored"] = (
+            f"{report['scored']}, {metrics['impressions']:,} impressions, "
+            f"{metrics['left_out']:,} left out"
+        )
     if cost["client_updates"]:
         facts["traffic"] = (
             f"{cost['bytes_per_client_round']:,} bytes a client a round, "
             f"{cost['catalogue_bytes'] / 1e6:.1f} MB of catalogue once"
         )
-    console.print(metrics_table({report["method"]: metrics, "floor": report["floor"]}), "")
     console.print(facts_table(facts))
     console.print(f"Run written to {folder}")

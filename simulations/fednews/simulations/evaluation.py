@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fednews.shared.atomic import atomic_file
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
-from fednews.simulations.atomic import atomic_file
 from fednews.simulations.log import Log
 from fednews.simulations.metrics import measure, ranks
 from fednews.simulations.mind import read_split

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fednews.shared.atomic import atomic_folder, is_vacant
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
-from fednews.simulations.atomic import atomic_folder, is_vacant
 from fednews.simulations.headlines import COMPANIONS, KICKERS, SUBJECTS, WORDINGS
 
 MAX_READERS = 5_000_000

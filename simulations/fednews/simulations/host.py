@@ -1,49 +1,105 @@
-"""Simulated devices' answers to a round."""
+"""Simulated devices' answers to a round, with masks or without."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fednews.client.devices import Devices
 from fednews.client.ledger import Ledger
 from fednews.server.hardware import Hardware
+from fednews.server.secure_round import secure_sums
 from fednews.shared.plan import Cohort
 from fednews.shared.randomness import Randomness
-from fednews.shared.rounds import NoisySum, Publication, Round
+from fednews.shared.rounds import NoisySum, Publication, Replies, Requests, Round
 from fednews.simulations.config import Config
 from fednews.simulations.log import Log
 from fednews.simulations.virtual_clients import VirtualClients
 
 
-@dataclass(frozen=True)
+@dataclass
 class Host:
-    """Skips the masks, which would cancel, and draws all its devices' noise shares at once."""
+    """Simulates the readers `own` of a log. Rounds and the ledger number them from 0."""
 
-    clients: VirtualClients
-    ledger: Ledger
-    seed: int | None
-    first_reader: int = 0  # the reader of `clients` that the ledger and the rounds call 0
+    log: Log
+    own: range
+    config: Config
+    identity_secret: bytes
+    clients: VirtualClients | None = None  # once the catalogue is published
 
-    def collect(self, round_: Round) -> list[NoisySum]:
-        return [self._answer(round_, i, cohort) for i, cohort in enumerate(round_.cohorts)]
+    def __post_init__(self) -> None:
+        self.devices = Devices(
+            self.log.reader_ids[self.own.start : self.own.stop],
+            self.config.policy,
+            Ledger(self.config.budget, len(self.own)),
+            self.identity_secret,
+            lambda weights, devices: self._clients.vectors(weights, devices + self.own.start),
+        )
+        self.stage = 0
 
-    def _answer(self, round_: Round, index: int, cohort: Cohort) -> NoisySum:
-        readers = self.first_reader + self.ledger.charge(cohort.members, cohort.mechanism)
-        total = self.clients.clipped_sum(round_.weights, readers, cohort.mechanism.clip)
-        noise = Randomness.for_simulation(self.seed, round_.number, index, self.first_reader)
+    def sums(self, round_: Round) -> list[NoisySum]:
+        """The shortcut: skip the masks, which cancel, and draw all noise shares at once."""
+        stays = self._stages_answered(round_.number) > 2
+        return [self._sum(round_, i, cohort, stays) for i, cohort in enumerate(round_.cohorts)]
+
+    def answer(self, requests: Requests) -> Replies:
+        """The full path: each device clips, rounds, adds its share and masks."""
+        self.stage = 0 if requests.weights is not None else self.stage + 1
+        stays = self._stages_answered(requests.number) > self.stage
+        heard = replace(requests, messages={d: m for d, m in requests.messages.items() if stays[d]})
+        return self.devices.answer(
+            heard, lambda device: self._randomness("share", requests.number, self.own[device])
+        )
+
+    def _sum(self, round_: Round, index: int, cohort: Cohort, stays: NDArray[np.bool_]) -> NoisySum:
+        charged = self.devices.ledger.charge(cohort.members, cohort.mechanism)
+        readers = self.own.start + charged[stays[charged]]
+        total = self._clients.clipped_sum(round_.weights, readers, cohort.mechanism.clip)
+        noise = self._randomness(round_.number, index, self.own.start)
         return NoisySum(cohort.mechanism.privatise_sum(total, len(readers), noise), len(readers))
+
+    def _stages_answered(self, number: int) -> NDArray[np.float64]:
+        """A dropout leaves before its keys, its shares or its vector, whatever it clicked."""
+        if not (rate := self.config.dropout_rate):
+            return np.full(len(self.own), np.inf)
+        # Without a seed too, every stage of a round must see the same draws.
+        seed = (
+            int.from_bytes(self.identity_secret) if self.config.seed is None else self.config.seed
+        )
+        draws = Randomness.for_simulation(seed, "dropouts", number).uniform(self.own.stop)
+        draws = draws[self.own.start :]
+        return np.where(draws < rate, np.floor(3 * draws / rate), np.inf)
+
+    def _randomness(self, *use: object) -> Randomness:
+        return Randomness.for_simulation(self.config.seed, *use)
+
+    @property
+    def _clients(self) -> VirtualClients:
+        if self.clients is None:
+            raise RuntimeError("no catalogue has been published")
+        return self.clients
 
 
 class InProcess:
     """The transport with one host, which has the whole roster."""
 
+    deployed = False
+
     def __init__(self, log: Log, config: Config, hardware: Hardware) -> None:
         self.readers = log.readers
-        self._log, self._seed, self._hardware = log, config.seed, hardware
-        self._ledger = Ledger(config.budget, np.zeros(log.readers))
+        self._hardware = hardware
+        self.host = Host(log, range(log.readers), config, os.urandom(32))
+        self._identities = self.host.devices.identities() if config.masks else None
 
     def publish(self, publication: Publication) -> None:
-        clients = VirtualClients(self._log, publication, self._hardware)
-        self._host = Host(clients, self._ledger, self._seed)
+        self.host.clients = VirtualClients(self.host.log, publication, self._hardware)
 
-    def collect(self, round_: Round) -> list[NoisySum]:
-        return self._host.collect(round_)
+    def wait_for(self, round_: Round) -> None:
+        """Everyone is always there."""
+
+    def collect(self, round_: Round) -> Sequence[NoisySum | None]:
+        if self._identities is None:
+            return self.host.sums(round_)
+        return secure_sums(round_, self._identities, self.host.answer)

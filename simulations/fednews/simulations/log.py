@@ -1,6 +1,6 @@
 """A click log in compact arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +43,7 @@ class Log:
     """Impressions in the order of their file. Articles are places in `articles`."""
 
     articles: Articles
-    readers: int  # numbered in the order of their ids
+    reader_ids: list[str]  # the roster, sorted
     impression_ids: NDArray[np.int64]
     reader: NDArray[np.int32]
     time: NDArray[np.datetime64]
@@ -53,6 +53,10 @@ class Log:
 
     def __len__(self) -> int:
         return len(self.reader)
+
+    @property
+    def readers(self) -> int:
+        return len(self.reader_ids)
 
     @property
     def labels(self) -> NDArray[np.bool_]:
@@ -68,6 +72,12 @@ class Log:
             "articles": len(self.articles),
         }
 
+    def with_roster(self, reader_ids: list[str]) -> "Log":
+        """Return the log for this roster. A reader who is on it but not in the log has no data."""
+        places = {reader: place for place, reader in enumerate(reader_ids)}
+        reader = np.array([places.get(own, -1) for own in self.reader_ids], np.int32)[self.reader]
+        return replace(self.select(reader >= 0), reader_ids=reader_ids, reader=reader[reader >= 0])
+
     def select(self, impressions: NDArray[np.bool_]) -> "Log":
         """Return the marked impressions, with a roster of only their readers."""
         readers, reader = np.unique(self.reader[impressions], return_inverse=True)
@@ -75,7 +85,7 @@ class Log:
         candidates = np.repeat(impressions, self.candidates.lengths)
         return Log(
             self.articles,
-            len(readers),
+            [self.reader_ids[kept] for kept in readers],
             self.impression_ids[impressions],
             reader.astype(np.int32),
             self.time[impressions],

@@ -25,6 +25,10 @@ def find_split(data: Path, name: str) -> Path:
     raise InputError(f"{data / name} is missing: the data folder must hold train/ and dev/")
 
 
+def has_split(data: Path, name: str) -> bool:
+    return (data / name).exists() or (data / f"{name}.zip").exists()
+
+
 def read_articles(split: Path) -> Articles:
     file = TsvFile(split, "news.tsv")
     blocks = [_columns(block, _NEWS_COLUMNS) for block in file.blocks()]
@@ -84,7 +88,7 @@ def read_split(split: Path | str) -> Log:
     reader = (rows["reader"].rank("dense") - 1).cast(pl.Int32).to_numpy()
     return Log(
         articles=articles,
-        readers=int(reader.max()) + 1,
+        reader_ids=rows["reader"].unique().sort().to_list(),
         impression_ids=rows["impression"].to_numpy(),
         reader=reader,
         time=rows["time"].to_numpy(),

@@ -6,17 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from fednews.server.recommender import Recommender
+from fednews.shared.atomic import atomic_folder, is_vacant
 from fednews.shared.errors import InputError
-from fednews.simulations.atomic import atomic_folder, is_vacant
 from fednews.simulations.config import Config
 
 FORMAT = 1
 REPORT, CONFIG, WEIGHTS = "run.json", "config.toml", "weights.safetensors"
 
 
+def unfinished(folder: Path) -> Path:
+    """Return where the run's checkpoint is, until the run is whole."""
+    folder = folder.resolve()
+    return folder.with_name(f"{folder.name}.unfinished")
+
+
 def check_destination(folder: Path, overwrite: bool) -> None:
     """Refuse now, not after training."""
-    parent = next(path for path in folder.resolve().parents if path.exists())
+    parent = next((path for path in folder.resolve().parents if path.exists()), folder)
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
         raise InputError(f"cannot write {folder}: {parent} is not a writable folder")
     if is_vacant(folder):

@@ -5,26 +5,28 @@ from flwr.serverapp import Grid, ServerApp
 
 from fednews.server.flower import FlowerTransport
 from fednews.shared.errors import InputError
-from fednews.simulations.display import ConsoleProgress, plain_console, show_run
-from fednews.simulations.flower.job import Job
-from fednews.simulations.simulation import simulate
 
 app = ServerApp()
 
 
 @app.main()
 def main(grid: Grid, context: Context) -> None:
+    # Late, because nodes load this module too, in a new process for each message.
+    from fednews.simulations.display import ConsoleProgress, plain_console, show_run
+    from fednews.simulations.flower.job import Job
+    from fednews.simulations.simulation import simulate
+
     console = plain_console()
     try:
         job = Job.of(context)
-        console.print(f"Data: {job.data}")
+        console.print(f"Data: {job.data}\nRun: {job.out}")
         report = simulate(
             job.data,
             job.out,
             job.config,
             overwrite=job.overwrite,
             progress=ConsoleProgress(console),
-            connect=lambda: FlowerTransport(grid),
+            connect=lambda: FlowerTransport(grid, job.config, console.print),
         )
     except (InputError, OSError) as error:
         failure = str(error)

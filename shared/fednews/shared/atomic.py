@@ -20,12 +20,12 @@ def atomic_folder(folder: Path, replace: bool = False) -> Iterator[Path]:
     draft.mkdir()
     try:
         yield draft
-        for path in draft.rglob("*"):
-            if path.is_file():
-                _flush(path)
+        for path in [*draft.rglob("*"), draft]:
+            _flush(path)
         if replace and folder.exists():
             folder.rename(old)
         draft.rename(folder)
+        _flush(folder.parent)
         shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -39,6 +39,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
         yield draft
         _flush(draft)
         draft.replace(path)
+        _flush(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -49,5 +50,9 @@ def _beside(path: Path) -> Path:
 
 
 def _flush(path: Path) -> None:
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
+    if os.name == "posix":  # elsewhere a folder cannot be opened
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,81 @@
+"""A ledger on disk, which outlives runs, restarts and crashes."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fednews.client.ledger import Ledger
+from fednews.shared.accounting import Budget
+from fednews.shared.errors import InputError
+from fednews.shared.mechanism import Mechanism
+
+FORMAT = 1
+_SCHEMA = [
+    "CREATE TABLE terms (epsilon REAL, delta REAL, renyi_order INTEGER, identity_secret BLOB)",
+    "CREATE TABLE charges (reader TEXT, round_id BLOB, renyi REAL, exposure REAL,"
+    " PRIMARY KEY (reader, round_id)) WITHOUT ROWID",
+    f"PRAGMA user_version = {FORMAT}",
+]
+
+
+class StoredLedger(Ledger):
+    """Charges are kept by reader id, and are on disk before `charge` returns."""
+
+    def __init__(self, path: Path, budget: Budget, reader_ids: list[str]) -> None:
+        super().__init__(budget, len(reader_ids))
+        self._path, self._reader_ids = path, reader_ids
+        path.touch(0o600)
+        with self._transaction() as db:
+            [version] = db.execute("PRAGMA user_version").fetchone()
+            terms = (budget.epsilon, budget.delta, budget.order)
+            if version == 0:
+                for statement in _SCHEMA:
+                    db.execute(statement)
+                db.execute("INSERT INTO terms VALUES (?, ?, ?, ?)", (*terms, os.urandom(32)))
+            elif version != FORMAT:
+                raise InputError(f"{path} has format {version}; upgrade fednews")
+            *stored, self.identity_secret = db.execute("SELECT * FROM terms").fetchone()
+            if tuple(stored) != terms:
+                if db.execute("SELECT 1 FROM charges").fetchone():
+                    raise InputError(
+                        f"{path} has been charged under epsilon={stored[0]} and delta={stored[1]}, "
+                        "and a budget cannot change once it is in use"
+                    )
+                db.execute("UPDATE terms SET epsilon = ?, delta = ?, renyi_order = ?", terms)
+
+    def charge(
+        self, readers: NDArray[np.int64], mechanism: Mechanism, round_id: bytes = b""
+    ) -> NDArray[np.int64]:
+        """A reader is also left out of a round that they have been charged for already."""
+        query = (
+            "SELECT total(renyi), total(exposure), max(round_id = ?) FROM charges WHERE reader = ?"
+        )
+        with self._transaction() as db:
+            fresh = []
+            for reader in readers.tolist():
+                *spent, replayed = db.execute(
+                    query, (round_id, self._reader_ids[reader])
+                ).fetchone()
+                self.spent[reader] = spent
+                if not replayed:
+                    fresh.append(reader)
+            accepted = super().charge(np.array(fresh, np.int64), mechanism)
+            cost = mechanism.cost(self.budget.order)
+            rows = [(self._reader_ids[reader], round_id, *cost) for reader in accepted]
+            db.executemany("INSERT INTO charges VALUES (?, ?, ?, ?)", rows)
+        return accepted
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self._path, timeout=60)) as db, db:
+                db.execute("PRAGMA synchronous = EXTRA")
+                db.execute("BEGIN IMMEDIATE")  # a second process waits, and then sees this charge
+                yield db
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"the ledger {self._path} cannot be used: {error}") from error

@@ -1,0 +1,77 @@
+"""Weights, optimiser state and privacy spending, kept together in one file."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from fednews.server.weights_file import read_weights, write_weights
+from fednews.shared.atomic import atomic_file
+from fednews.shared.errors import InputError
+
+FORMAT = 1
+
+
+@dataclass
+class Tally:
+    """A round is charged when it starts, because from then on its sum may be seen."""
+
+    charged: int = 0
+    completed: int = 0
+    updates: int = 0
+    seconds: float = 0.0
+
+
+class Checkpoint:
+    """`tensors` and `tally` are what an interrupted run with the same `terms` left, if any."""
+
+    def __init__(self, folder: Path, terms: dict[str, Any], discard_other: bool) -> None:
+        self._path = folder / "checkpoint.safetensors"
+        self._terms = json.loads(json.dumps(terms))
+        self.tally = Tally()
+        self.tensors: dict[str, Tensor] = {}
+        if not self._path.exists():
+            return
+        description, tensors = read_weights(self._path, FORMAT)
+        changed = [name for name in terms if description["terms"].get(name) != self._terms[name]]
+        if not changed:
+            self.tally, self.tensors = Tally(**description["tally"]), tensors
+        elif not discard_other:
+            raise InputError(
+                f"{folder} holds an unfinished run with another {changed[0]}; "
+                "restore that to go on, or set overwrite to start again"
+            )
+
+    def save(self, tensors: dict[str, Tensor]) -> None:
+        description = {"format": FORMAT, "terms": self._terms, "tally": asdict(self.tally)}
+        with atomic_file(self._path) as draft:
+            write_weights(draft, description, tensors)
+
+
+@contextmanager
+def open_checkpoint(
+    folder: Path, terms: dict[str, Any], discard_other: bool
+) -> Iterator[Checkpoint]:
+    """Hold the folder for one process, and remove it when the block succeeds."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if others := [p.name for p in folder.iterdir() if not p.name.startswith((".", "checkpoint."))]:
+        raise InputError(f"{folder} is needed for checkpoints, but holds {others[0]}")
+    try:
+        lock = FileLock(folder / "checkpoint.lock").acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"another process is running in {folder}") from error
+    finished = False
+    try:
+        with lock:
+            yield Checkpoint(folder, terms, discard_other)
+            finished = True
+    finally:
+        if finished or not (folder / "checkpoint.safetensors").exists():
+            with suppress(OSError):
+                shutil.rmtree(folder)

@@ -1,0 +1,92 @@
+"""The protocol's cryptography, all of it from `cryptography`."""
+
+import hashlib
+import struct
+from collections.abc import Iterable
+
+import numpy as np
+from cryptography.exceptions import InvalidSignature, InvalidTag
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from numpy.typing import NDArray
+
+from fednews.shared.aggregation import messages_pb2 as pb
+from fednews.shared.aggregation.shamir import SECRET_BYTES
+from fednews.shared.errors import RefusalError
+from fednews.shared.randomness import key_stream
+
+SEALED_BYTES = 2 * SECRET_BYTES + 16  # two shares and a tag
+
+
+def derive(secret: bytes, purpose: bytes) -> bytes:
+    return HKDF(SHA256(), 32, salt=None, info=b"fednews v1 " + purpose).derive(secret)
+
+
+def public_key(secret: bytes) -> bytes:
+    return X25519PrivateKey.from_private_bytes(secret).public_key().public_bytes_raw()
+
+
+def agree(own: X25519PrivateKey, theirs: bytes, purpose: bytes) -> bytes:
+    try:
+        return derive(own.exchange(X25519PublicKey.from_public_bytes(theirs)), purpose)
+    except ValueError as error:  # the wrong length, or a point of small order
+        raise RefusalError("a public key is not valid") from error
+
+
+def sign(identity: Ed25519PrivateKey, terms: bytes, seat: int, keys: pb.Keys) -> None:
+    keys.signature = identity.sign(_signed(terms, seat, keys))
+
+
+def verify(peer: pb.Peer, terms: bytes) -> None:
+    keys = peer.keys
+    if not len(keys.mask) == len(keys.seal) == len(keys.seed_hash) == 32:
+        raise RefusalError(f"the keys of seat {peer.seat} have the wrong length")
+    try:
+        identity = Ed25519PublicKey.from_public_bytes(peer.identity)
+        identity.verify(keys.signature, _signed(terms, peer.seat, keys))
+    except (InvalidSignature, ValueError) as error:
+        raise RefusalError(f"the keys of seat {peer.seat} have a bad signature") from error
+
+
+def seed_hash(seed: bytes) -> bytes:
+    return hashlib.sha256(b"fednews v1 seed hash" + seed).digest()
+
+
+def seal(key: bytes, sender: int, recipient: int, shares: bytes) -> bytes:
+    """A pair's key seals one letter each way, so the two seats make a unique nonce."""
+    return AESGCM(key).encrypt(struct.pack("<III", sender, recipient, 0), shares, None)
+
+
+def unseal(key: bytes, sender: int, recipient: int, letter: bytes) -> bytes:
+    """Return the shares, or nothing if the letter was not sealed by that sender for us."""
+    try:
+        return AESGCM(key).decrypt(struct.pack("<III", sender, recipient, 0), letter, None)
+    except InvalidTag:
+        return b""
+
+
+def self_mask_key(seed: bytes, terms: bytes) -> bytes:
+    return derive(seed, b"self" + terms)
+
+
+def apply_masks(words: NDArray[np.uint32], masks: Iterable[tuple[bytes, bool]]) -> None:
+    """Add each key's stream to the words, or subtract it if its flag is false, modulo 2^32."""
+    zeros, buffer = bytes(words.nbytes), bytearray(words.nbytes + 15)
+    mask = np.frombuffer(buffer, "<u4", len(words))
+    for key, add in masks:
+        key_stream(key).update_into(zeros, buffer)
+        (np.add if add else np.subtract)(words, mask, out=words)
+
+
+def _signed(terms: bytes, seat: int, keys: pb.Keys) -> bytes:
+    return (
+        b"fednews v1 keys"
+        + terms
+        + struct.pack("<I", seat)
+        + keys.mask
+        + keys.seal
+        + keys.seed_hash
+    )

@@ -1,0 +1,1 @@
+"""Starting a SuperLink and SuperNodes on real machines."""

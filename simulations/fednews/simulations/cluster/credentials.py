@@ -1,0 +1,115 @@
+"""A folder for each machine of a cluster: certificates, keys and addresses."""
+
+import ipaddress
+import re
+import tomllib
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+)
+
+from fednews.shared.atomic import atomic_folder, is_vacant
+from fednews.shared.errors import InputError
+
+FORMAT = 1
+VALID = timedelta(days=825)
+LOOPBACK = "127.0.0.1"
+
+
+def create(folder: Path, nodes: int, host: str, port: int, control_port: int) -> None:
+    """Write `folder`/server and `folder`/node-N. The authority's key is not kept."""
+    if not is_vacant(folder):
+        raise InputError(f"{folder} already exists; name a new folder")
+    if port == control_port or not all(0 < each < 2**16 for each in (port, control_port)):
+        raise InputError("the two ports must differ, and be from 1 to 65535")
+    authority_key, server_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    authority = _certificate(authority_key, authority_key, [])
+    certificate = _certificate(server_key, authority_key, [host, LOOPBACK])
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    with atomic_folder(folder) as draft:
+        draft.chmod(0o700)
+        server = _machine(draft / "server", authority, port=port, control_port=control_port)
+        (server / "server.pem").write_bytes(certificate)
+        _write_key(server / "server.key", server_key, PrivateFormat.PKCS8)
+        for index in range(nodes):
+            key, name = ec.generate_private_key(ec.SECP384R1()), f"node-{index}"
+            node = _machine(draft / name, authority, server=address, partition=index, nodes=nodes)
+            _write_key(node / "node.key", key, PrivateFormat.OpenSSH)
+            public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
+            (server / f"{name}.pub").write_bytes(public)
+
+
+def read_settings(folder: Path, kind: str) -> dict[str, Any]:
+    """Return the addresses in a machine's folder. `kind` is "server" or "node"."""
+    if not (folder / f"{kind}.key").is_file():
+        raise InputError(f"{folder} is not a {kind} folder from `fednews cluster init`")
+    try:
+        settings = tomllib.loads((folder / "cluster.toml").read_text("utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{folder / 'cluster.toml'} is not valid TOML: {error}") from error
+    if settings.get("format") != FORMAT:
+        raise InputError(f"{folder} has format {settings.get('format')}; upgrade fednews")
+    return settings
+
+
+def _machine(folder: Path, authority: bytes, **settings: object) -> Path:
+    folder.mkdir(0o700)
+    (folder / "authority.pem").write_bytes(authority)
+    (folder / "cluster.toml").write_text(tomli_w.dumps({"format": FORMAT, **settings}))
+    return folder
+
+
+def _write_key(path: Path, key: ec.EllipticCurvePrivateKey, form: PrivateFormat) -> None:
+    path.touch(0o600)
+    path.write_bytes(key.private_bytes(Encoding.PEM, form, NoEncryption()))
+
+
+def _certificate(
+    key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey, hosts: list[str]
+) -> bytes:
+    """Certify a server for these hosts or, with none, the authority itself."""
+    authority, server = (x509.Name.from_rfc4514_string(f"CN=fednews {n}") for n in ("CA", "server"))
+    now, is_authority = datetime.now(UTC), not hosts
+    usage = dict.fromkeys(["content_commitment", "key_encipherment", "data_encipherment"], False)
+    usage |= dict.fromkeys(["key_agreement", "crl_sign", "encipher_only", "decipher_only"], False)
+    builder = (
+        x509.CertificateBuilder()
+        .issuer_name(authority)
+        .subject_name(authority if is_authority else server)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - timedelta(days=1))
+        .not_valid_after(now + VALID)
+        .add_extension(x509.BasicConstraints(is_authority, None), True)
+        .add_extension(x509.KeyUsage(True, key_cert_sign=is_authority, **usage), True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+        .add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False
+        )
+    )
+    if hosts:
+        builder = builder.add_extension(x509.SubjectAlternativeName(map(_name, hosts)), False)
+        purpose = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH])
+        builder = builder.add_extension(purpose, False)
+    return builder.sign(signer, SHA256()).public_bytes(Encoding.PEM)
+
+
+def _name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        if not re.fullmatch(r"[A-Za-z0-9.-]+", host):
+            raise InputError(
+                f"the host {host!r} must be a name or an address, with no port"
+            ) from None
+        return x509.DNSName(host)

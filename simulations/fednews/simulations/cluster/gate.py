@@ -1,0 +1,45 @@
+"""The one door from the network to the SuperLink.
+
+Flower serves its Control API, which starts any code on every node and has no authentication, on the
+same port as the nodes' API. So the SuperLink stays on loopback, and this passes on the latter alone.
+"""
+
+import re
+
+import httpx
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+MAX_BODY_BYTES = 64_000_000  # Flower cuts what it sends into pieces far smaller than this
+_PER_HOP = {
+    "host",
+    "connection",
+    "content-length",
+    "content-encoding",
+    "transfer-encoding",
+    "upgrade",
+}
+
+
+def gate(link: httpx.AsyncClient) -> Starlette:
+    async def forward(request: Request) -> Response:
+        call = request.path_params["call"]
+        if not re.fullmatch(r"[a-z-]+", call):
+            return Response(status_code=404)
+        if not (length := request.headers.get("content-length", "")).isdigit():
+            return Response(status_code=411)
+        if int(length) > MAX_BODY_BYTES or "transfer-encoding" in request.headers:
+            return Response(status_code=413)
+        headers = [(name, value) for name, value in request.headers.items() if name not in _PER_HOP]
+        try:
+            reply = await link.post(
+                f"/v1/fleet/{call}", content=await request.body(), headers=headers
+            )
+        except httpx.TransportError:
+            return Response(status_code=503)  # nodes try again
+        kept = {name: value for name, value in reply.headers.items() if name not in _PER_HOP}
+        return Response(reply.content, reply.status_code, kept)
+
+    return Starlette(routes=[Route("/v1/fleet/{call}", forward, methods=["POST"])])

@@ -1,0 +1,70 @@
+"""A node of Flower's simulation engine: it reads the run's data, and follows the run's settings."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from flwr.app import Context
+
+from fednews.server.flower import pack, unpack
+from fednews.server.hardware import Hardware
+from fednews.shared import wire
+from fednews.shared.wire_pb2 import HostRoster
+from fednews.simulations.flower.job import Job
+from fednews.simulations.flower.node_state import resume_rounds, suspend_rounds
+from fednews.simulations.host import Host
+from fednews.simulations.log import Log
+from fednews.simulations.splits import training_log
+from fednews.simulations.virtual_clients import VirtualClients
+
+
+class SimulatedNode:
+    """Any of Ray's workers may get the next message, so all that lasts is in the node's state."""
+
+    def __init__(self, context: Context) -> None:
+        self._job, self._state = Job.of(context), context.state
+        log = _log(self._job.data, self._job.config.holdout)
+        index, count = (int(context.node_config[key]) for key in ("partition-id", "num-partitions"))
+        own = range(log.readers * index // count, log.readers * (index + 1) // count)
+        self._roster = HostRoster(partition=index, partitions=count, readers=len(own))
+        if "secret" not in self._state:
+            self._keep(secret=os.urandom(32), spent=np.zeros((len(own), 2)).tobytes(), stage=b"\0")
+        self._host = Host(log, own, self._job.config, unpack(self._state, "secret"))
+
+    def answer(self, action: str, request: bytes) -> bytes:
+        host, state = self._host, self._state
+        if action == "roster":
+            if self._job.config.masks:
+                self._roster.identities.extend(host.devices.identities())
+            return self._roster.SerializeToString()
+        if action == "publish":
+            self._keep(publication=request)
+            _clients(self._job, request)
+            return b""
+        host.clients = _clients(self._job, unpack(state, "publication"))
+        host.devices.ledger.spent[:] = np.frombuffer(unpack(state, "spent")).reshape(-1, 2)
+        host.devices.rounds, host.stage = resume_rounds(state), unpack(state, "stage")[0]
+        if action == "sum":
+            reply = wire.encode_sums(host.sums(wire.decode_round(request)))
+        else:
+            reply = wire.encode_replies(host.answer(wire.decode_requests(request)))
+        self._keep(spent=host.devices.ledger.spent.tobytes(), stage=bytes([host.stage]))
+        suspend_rounds(state, host.devices.rounds)
+        return reply
+
+    def _keep(self, **values: bytes) -> None:
+        for name, value in values.items():
+            self._state.update(pack(value, name))
+
+
+@lru_cache(maxsize=1)
+def _log(data: Path, holdout: bool) -> Log:
+    return training_log(data, holdout)
+
+
+@lru_cache(maxsize=1)
+def _clients(job: Job, publication: bytes) -> VirtualClients:
+    hardware = Hardware.choose(job.config.device, job.config.precision)
+    log = _log(job.data, job.config.holdout)
+    return VirtualClients(log, wire.decode_publication(publication), hardware)
