@@ -46,6 +46,14 @@ def test_noise_has_the_same_variance(both, data, tmp_path):
     assert by_flower.std() == pytest.approx(in_process.std(), rel=0.06)
 
 
+def test_masks_and_dropouts_give_the_same_weights_too(both, data):
+    options = {"rounds": 3, "max_participations": 1, "min_cohort": 20, "max_cohort": 25}
+    runs = both(data, masks=True, dropout_rate=0.1, seed=0, **options)
+    assert 150 < report_of(runs[0])["cost"]["client_updates"] < 300
+    # Each device's seeded noise is the same wherever it is hosted.
+    np.testing.assert_allclose(*map(trained_weights, runs), atol=1e-6)
+
+
 def test_a_nodes_failure_is_plain_in_the_output(flower, data, encoder, tmp_path):
     broken = without_clicks(data, tmp_path / "data")
     (broken / "train" / "behaviors.tsv").write_text("1\tU1\n")

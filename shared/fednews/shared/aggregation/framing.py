@@ -19,7 +19,6 @@ from fednews.shared.mechanism import Mechanism
 VERSION = 1
 ROUND_ID_BYTES = 16
 MAX_REQUEST_BYTES = 256_000  # above MAX_NEIGHBOURS peers
-REQUESTS = ["invite", "neighbours", "inbox", "survivors"]
 REPLIES = ["keys", "shares", "masked", "reveal"]
 
 Message = TypeVar("Message", pb.Request, pb.Reply)

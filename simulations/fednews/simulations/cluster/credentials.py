@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.serialization import (
     PrivateFormat,
     PublicFormat,
 )
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from fednews.shared.atomic import atomic_folder, is_vacant
 from fednews.shared.errors import InputError
@@ -99,7 +100,7 @@ def _certificate(
     )
     if hosts:
         builder = builder.add_extension(x509.SubjectAlternativeName(map(_name, hosts)), False)
-        purpose = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH])
+        purpose = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
         builder = builder.add_extension(purpose, False)
     return builder.sign(signer, SHA256()).public_bytes(Encoding.PEM)
 

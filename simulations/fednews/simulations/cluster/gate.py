@@ -1,7 +1,7 @@
 """The one door from the network to the SuperLink.
 
 Flower serves its Control API, which starts any code on every node and has no authentication, on the
-same port as the nodes' API. So the SuperLink stays on loopback, and this passes on the latter alone.
+same port as the nodes' API. So the SuperLink stays on loopback, and only the latter is passed on.
 """
 
 import re
