@@ -22,8 +22,9 @@ from scenes import CPU, Scene, emptied, exact
 SHAPE = {"max_history": 12, "max_impressions": 5, "max_candidates": 10}
 
 
-def rows(ragged, values=None):
-    return np.split(ragged.values if values is None else values, ragged.starts[1:])
+def row(ragged, index, values=None):
+    start = ragged.starts[index]
+    return (ragged.values if values is None else values)[start : start + ragged.lengths[index]]
 
 
 def plain_gradient(scene, weights, reader):
@@ -35,14 +36,11 @@ def plain_gradient(scene, weights, reader):
         numbers = torch.tensor([[[article + 1 for article in articles] or [0]]])
         return shelf[numbers].shifted(model.adapter(shelf.rows[numbers]))
 
-    histories, shown, labels = (
-        rows(log.history),
-        rows(log.candidates),
-        rows(log.candidates, log.clicked),
-    )
-    own = sorted(
-        np.flatnonzero(log.reader == reader), key=lambda i: (log.time[i], log.impression_ids[i])
-    )
+    own = np.flatnonzero(log.reader == reader)
+    own = sorted(own, key=lambda i: (log.time[i], log.impression_ids[i]))
+    histories = {i: row(log.history, i) for i in own}
+    shown = {i: row(log.candidates, i) for i in own}
+    labels = {i: row(log.candidates, i, log.clicked) for i in own}
     losses = []
     for i in [i for i in own if 0 < labels[i].sum() < len(labels[i])][-shape.impressions :]:
         clicks = list(shown[i][labels[i]][:MAX_CLICKS])
@@ -66,9 +64,7 @@ def scene(request, data, encoder):
     return Scene.of(log, exact(encoder, directions=4, **SHAPE))
 
 
-@pytest.mark.parametrize("chunk", [5_000, 10_000_000])
-def test_batched_sums_equal_one_client_at_a_time(scene, monkeypatch, chunk):
-    monkeypatch.setitem(virtual_clients.CHUNK_VALUES, "cpu", chunk)
+def test_batched_sums_equal_one_client_at_a_time(scene, monkeypatch):
     readers, weights = scene.everyone, scene.learner.device_weights()
     impressions = np.bincount(scene.log.reader)
     assert {0, 1, 2} < set(impressions)
@@ -80,10 +76,11 @@ def test_batched_sums_equal_one_client_at_a_time(scene, monkeypatch, chunk):
     clip = float(np.median(norms))
     clipped = plain * clip / np.maximum(norms, clip)
     clients = scene.clients()
-    np.testing.assert_allclose(clients.vectors(weights, readers), plain, atol=1e-4)
-    np.testing.assert_allclose(
-        clients.clipped_sum(weights, readers, clip), clipped.sum(0), atol=5e-4
-    )
+    for chunk in (5_000, 10_000_000):
+        monkeypatch.setitem(virtual_clients.CHUNK_VALUES, "cpu", chunk)
+        np.testing.assert_allclose(clients.vectors(weights, readers), plain, atol=1e-4)
+        total = clients.clipped_sum(weights, readers, clip)
+        np.testing.assert_allclose(total, clipped.sum(0), atol=5e-4)
 
 
 def test_emptying_one_reader_changes_no_other_update(scene):

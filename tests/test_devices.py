@@ -16,7 +16,7 @@ from fednews.client.stored_ledger import StoredLedger
 from fednews.server.secure_round import secure_sums
 from fednews.shared.accounting import Budget
 from fednews.shared.aggregation import messages_pb2 as pb
-from fednews.shared.errors import InputError
+from fednews.shared.errors import InputError, RefusalError
 from fednews.shared.rounds import Round
 from fednews.simulations.host import InProcess
 from fednews.simulations.mind import read_split
@@ -130,7 +130,7 @@ def run_round(devices, readers=READERS, exchange=None, **options):
     ],
 )
 def test_the_server_cannot_loosen_a_devices_policy(tmp_path, options, reason):
-    with pytest.raises(InputError, match=reason):
+    with pytest.raises(RefusalError, match=reason):
         run_round(real_devices(tmp_path), **options)
     assert run_round(real_devices(tmp_path), rounds=1).devices == READERS  # nothing was charged
 
@@ -149,7 +149,7 @@ def test_an_abandoned_round_stays_charged_across_restarts_and_noise_never_repeat
     assert run_round(real_devices(tmp_path), exchange=restarted_each_stage, rounds=3) is None
     first, second = (run_round(real_devices(tmp_path), rounds=3).total for _ in range(2))
     assert (first != second).all()
-    with pytest.raises(InputError, match="30 devices refused round 1"):
+    with pytest.raises(RefusalError, match="30 devices refused round 1"):
         run_round(real_devices(tmp_path), rounds=3)
 
 

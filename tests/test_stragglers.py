@@ -1,5 +1,7 @@
 """The Flower transport and real nodes' code, joined by a grid that delays and damages messages."""
 
+import shutil
+
 import numpy as np
 import pytest
 from flwr.app import Context, Message, RecordDict
@@ -97,10 +99,23 @@ def test_no_round_is_charged_while_too_few_nodes_are_there(run, tmp_path):
     assert ("Round 2: 150 devices" in said, report["abandoned_rounds"]) == (True, 1)
 
 
+def test_when_budgets_run_out_what_was_trained_is_kept(run, tmp_path):
+    def train(**options):
+        shutil.rmtree(tmp_path / "run", ignore_errors=True)
+        return run(lambda *arguments: arguments[-1], **options)[0]
+
+    train(rounds=1, epsilon=1.2)
+    report = train(max_participations=2)
+    assert report["abandoned_rounds"] == 1
+    assert "300 devices refused round 2" in report["stopped_early"]
+    with pytest.raises(InputError, match="over the privacy budget"):
+        train()
+
+
 def test_real_nodes_refuse_a_seed_and_a_larger_epsilon(run):
     for options, reason in [
         ({"seed": 0}, "seed is for simulations"),
-        ({"epsilon": 3}, "over the privacy budget"),
+        ({"epsilon": 3}, "allows at most epsilon=2.0"),
     ]:
         with pytest.raises(InputError, match=reason):
             run(lambda *arguments: arguments[-1], **options)

@@ -26,6 +26,7 @@ class Tally:
     completed: int = 0
     updates: int = 0
     seconds: float = 0.0
+    refusal: str | None = None  # why devices would not go on
 
 
 class Checkpoint:

@@ -152,12 +152,16 @@ class FlowerTransport:
             _pause(start)
 
     def _admit(self, node: int, roster: HostRoster) -> None:
-        known = self._partitions.get(roster.partition)
+        known, settings = self._partitions.get(roster.partition), self._settings
         first = next(iter(self._partitions.values()), _Partition(roster, node)).roster
         if not roster.partition < roster.partitions == first.partitions:
             problem = "its partition-id and num-partitions do not fit with the other nodes'"
         elif roster.deployed and len(roster.identities) != roster.readers:
             problem = "its roster is malformed"
+        elif roster.deployed and (
+            settings.epsilon > roster.epsilon or settings.delta > roster.delta
+        ):
+            problem = f"its policy allows at most epsilon={roster.epsilon} and delta={roster.delta}"
         elif known and known.roster != roster:
             problem = f"partition {roster.partition} has other readers than before"
         else:

@@ -2,14 +2,16 @@
 
 import math
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
 from fednews.server.checkpoint import Checkpoint
 from fednews.server.learner import Learner
+from fednews.shared.errors import InputError, RefusalError
 from fednews.shared.plan import Plan
 from fednews.shared.progress import Progress
-from fednews.shared.rounds import Round, Transport
+from fednews.shared.rounds import NoisySum, Round, Transport
 
 
 def train(
@@ -27,17 +29,29 @@ def train(
         transport.wait_for(round_)
         tally.charged += 1
         checkpoint.save(learner.state())
-        total, variance, devices = np.zeros(plan.length), 0.0, 0
-        for cohort, answer in zip(round_.cohorts, transport.collect(round_), strict=True):
-            mechanism = cohort.mechanism
-            if answer is not None and answer.devices >= mechanism.min_survivors:
-                total += answer.total / mechanism.scale
-                variance += answer.devices * mechanism.share_variance / mechanism.scale**2
-                devices += answer.devices
-        if devices:
-            # Every device counts once, whatever it clicked.
-            learner.step(total / devices, math.sqrt(variance) / devices, number / plan.rounds)
+        try:
+            sums = transport.collect(round_)
+        except RefusalError as refusal:
+            if not tally.completed:
+                raise InputError(str(refusal)) from refusal
+            tally.refusal = str(refusal)  # what was paid for so far is kept
+            return
+        if devices := _step(learner, round_, sums, done=number / plan.rounds):
             tally.completed += 1
             tally.updates += devices
         tally.seconds += time.perf_counter() - start
         checkpoint.save(learner.state())
+
+
+def _step(learner: Learner, round_: Round, sums: Sequence[NoisySum | None], done: float) -> int:
+    """Step on the cohorts that were not abandoned, and return how many devices they had."""
+    total, variance, devices = np.zeros(learner.length), 0.0, 0
+    for cohort, answer in zip(round_.cohorts, sums, strict=True):
+        mechanism = cohort.mechanism
+        if answer is not None and answer.devices >= mechanism.min_survivors:
+            total += answer.total / mechanism.scale
+            variance += answer.devices * mechanism.share_variance / mechanism.scale**2
+            devices += answer.devices
+    if devices:  # every device counts once, whatever it clicked
+        learner.step(total / devices, math.sqrt(variance) / devices, done)
+    return devices

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from fednews.shared.aggregation.aggregator import Aggregator
-from fednews.shared.errors import InputError, RefusalError
+from fednews.shared.errors import RefusalError
 from fednews.shared.rounds import NoisySum, Replies, Requests, Round, hash_weights
 
 # Delivers one stage, and returns what came back by its deadline. Devices are places on the roster.
@@ -43,4 +43,4 @@ def _stop_if_refused(round_: Round, replies: Replies) -> None:
         if willing >= cohort.mechanism.min_survivors:
             return
     [(reason, count)] = Counter(replies.refusals.values()).most_common(1)
-    raise InputError(f"{count:,} devices refused round {round_.number + 1}: {reason[:200]!r}")
+    raise RefusalError(f"{count:,} devices refused round {round_.number + 1}: {reason[:200]!r}")

@@ -70,4 +70,7 @@ class Transport(Protocol):
         """Return once enough devices can be reached for the round to be worth its charge."""
 
     def collect(self, round_: Round) -> Sequence[NoisySum | None]:
-        """Return each cohort's sum, or None for one that was abandoned."""
+        """Return each cohort's sum, or None for one that was abandoned.
+
+        Raise RefusalError if so many devices refuse the plan that no cohort can form.
+        """

@@ -79,18 +79,22 @@ class HostSums(_message.Message):
     def __init__(self, sums: _Optional[_Iterable[_Union[HostSums.Sum, _Mapping]]] = ...) -> None: ...
 
 class HostRoster(_message.Message):
-    __slots__ = ("partition", "partitions", "readers", "deployed", "identities")
+    __slots__ = ("partition", "partitions", "readers", "deployed", "identities", "epsilon", "delta")
     PARTITION_FIELD_NUMBER: _ClassVar[int]
     PARTITIONS_FIELD_NUMBER: _ClassVar[int]
     READERS_FIELD_NUMBER: _ClassVar[int]
     DEPLOYED_FIELD_NUMBER: _ClassVar[int]
     IDENTITIES_FIELD_NUMBER: _ClassVar[int]
+    EPSILON_FIELD_NUMBER: _ClassVar[int]
+    DELTA_FIELD_NUMBER: _ClassVar[int]
     partition: int
     partitions: int
     readers: int
     deployed: bool
     identities: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, partition: _Optional[int] = ..., partitions: _Optional[int] = ..., readers: _Optional[int] = ..., deployed: _Optional[bool] = ..., identities: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    epsilon: float
+    delta: float
+    def __init__(self, partition: _Optional[int] = ..., partitions: _Optional[int] = ..., readers: _Optional[int] = ..., deployed: _Optional[bool] = ..., identities: _Optional[_Iterable[bytes]] = ..., epsilon: _Optional[float] = ..., delta: _Optional[float] = ...) -> None: ...
 
 class HostRequests(_message.Message):
     __slots__ = ("number", "messages", "weights")

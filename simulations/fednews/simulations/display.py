@@ -69,6 +69,8 @@ def show_run(console: Console, report: Mapping[str, Any], folder: object) -> Non
         "privacy": guarantee,
         "trained": f"{report['readers']:,} readers, {rounds}, {cost['train_seconds']:.1f} s",
     }
+    if report["stopped_early"]:
+        facts["stopped"] = report["stopped_early"]
     if metrics:
         console.print(metrics_table({report["method"]: metrics, "floor": report["floor"]}), "")
         facts["scored"] = (

@@ -157,6 +157,7 @@ def _federated(
         "readers": plan.readers,
         "rounds": plan.rounds,
         "abandoned_rounds": plan.rounds - tally.completed,
+        "stopped_early": tally.refusal,
         "privacy": describe_privacy(plan),
         "cost": {
             "client_updates": tally.updates,
@@ -178,6 +179,7 @@ def _central(
         "readers": log.readers,
         "rounds": config.epochs,
         "abandoned_rounds": 0,
+        "stopped_early": None,
         "privacy": NO_PRIVACY,
         "cost": {
             "client_updates": 0,

@@ -64,6 +64,8 @@ class DeployedNode:
             readers=len(identities),
             deployed=True,
             identities=identities,
+            epsilon=self._config.epsilon,
+            delta=self._config.delta,
         ).SerializeToString()
 
     def _stage(self, request: bytes) -> bytes:
@@ -87,7 +89,8 @@ class DeployedNode:
         publication = wire.decode_publication(self._publication.read_bytes())
         try:
             log = self._log.with_roster(self._reader_ids)  # the shard may have changed since
-            return VirtualClients(log, publication, Hardware.choose()).vectors
+            # In bf16, who else is in a batch would change a reader's vector by more than a trace.
+            return VirtualClients(log, publication, Hardware.choose(precision="fp32")).vectors
         except Exception:  # whether this fails may depend on clicks, so only the node's log is told
             traceback.print_exc(file=sys.stderr)
             return _no_gradients
