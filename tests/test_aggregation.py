@@ -62,7 +62,8 @@ def test_the_sum_is_exact_on_a_sparse_graph_with_the_most_dropouts(stages):
 
 @pytest.mark.parametrize("stage", range(4))
 def test_one_dropout_too_many_abandons_the_round_with_nothing_unmasked(stage):
-    cohort = cohort_of(leaves=dict.fromkeys(range(5), stage)).run()
+    # With all pairs, where the dropouts sit cannot matter.
+    cohort = cohort_of(leaves=dict.fromkeys(range(5), stage), neighbours=19, threshold=15).run()
     assert cohort.server.result is None
     assert cohort.stage == stage + 1  # so before the last stage, no share was asked for
 
