@@ -252,7 +252,7 @@ def test_a_device_answers_each_request_once_and_in_order():
 
 def test_a_device_never_gives_both_shares_of_a_neighbour():
     cohort = cohort_of().run(until=3)
-    request, victim = cohort.server.requests[0], cohort.server._seats[1]
+    request, victim = cohort.server.requests[0], (cohort.server._seats[0] + 1) % 20
     letters = pb.Reply.FromString(cohort.answer(0, request)).reveal.letters
     assert [len(letter.content) for letter in letters if letter.seat == victim] == [32]
     again = edited(pb.Request, request, lambda r: set_survivors(r, set(range(20)) - {victim}))
