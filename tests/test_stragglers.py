@@ -7,7 +7,8 @@ import pytest
 from flwr.app import Context, Message, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
 
-from fednews.server.flower import FlowerTransport, pack
+from fednews.server.flower.records import pack
+from fednews.server.flower.transport import FlowerTransport
 from fednews.shared.errors import InputError
 from fednews.simulations.flower.node import handle
 from fednews.simulations.shards import shard

@@ -6,7 +6,7 @@ from typing import Protocol
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
-from fednews.server.flower import NODE_ERROR, pack, unpack
+from fednews.server.flower.records import NODE_ERROR, pack, unpack
 from fednews.shared.errors import InputError
 
 app = ClientApp()

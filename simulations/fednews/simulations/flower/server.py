@@ -3,7 +3,7 @@
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fednews.server.flower import FlowerTransport
+from fednews.server.flower.transport import FlowerTransport
 from fednews.shared.errors import InputError
 
 app = ServerApp()

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from flwr.app import Context
 
-from fednews.server.flower import pack, unpack
+from fednews.server.flower.records import pack, unpack
 from fednews.server.hardware import Hardware
 from fednews.shared import wire
 from fednews.shared.wire_pb2 import HostRoster

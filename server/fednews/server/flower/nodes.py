@@ -1,40 +1,24 @@
-"""Flower as a transport: each SuperNode answers once for all the devices that it hosts."""
+"""Which SuperNodes are there, and asking them with a deadline."""
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from flwr.app import ConfigRecord, Message, RecordDict
+from flwr.app import Message
 from flwr.serverapp import Grid
 from google.protobuf.message import DecodeError
 
-from fednews.server.secure_round import secure_sums
+from fednews.server.flower.records import NODE_ERROR, pack, unpack
 from fednews.server.settings import Settings
-from fednews.shared import wire
 from fednews.shared.errors import InputError
 from fednews.shared.plan import Cohort
-from fednews.shared.rounds import NoisySum, Publication, Replies, Requests, Round
 from fednews.shared.wire_pb2 import HostRoster
-
-# The code of an error that a node reports itself, which asking again will not mend.
-NODE_ERROR = 1000
-
-
-def pack(payload: bytes, name: str = "message") -> RecordDict:
-    return RecordDict({name: ConfigRecord({"payload": payload})})
-
-
-def unpack(content: RecordDict, name: str = "message") -> bytes:
-    """Return the payload, or nothing if there is none."""
-    record = content.config_records.get(name)
-    payload = record.get("payload") if record else None
-    return payload if isinstance(payload, bytes) else b""
 
 
 @dataclass
-class _Partition:
+class Partition:
     roster: HostRoster
     node: int | None  # None while it is away
     places: range = range(0)
@@ -46,7 +30,7 @@ class _Partition:
         return replace(cohort, members=cohort.members[start:stop] - self.places.start)
 
 
-class FlowerTransport:
+class Nodes:
     """The roster is the nodes' readers, end to end in the order of their partitions.
 
     A real node that fails or misses a deadline has dropped out, and is greeted again before the
@@ -55,91 +39,30 @@ class FlowerTransport:
 
     def __init__(self, grid: Grid, settings: Settings, say: Callable[[str], None]) -> None:
         self._grid, self._settings, self._say = grid, settings, say
-        self._partitions: dict[int, _Partition] = {}
-        self._publication = b""
+        self._partitions: dict[int, Partition] = {}
         self.readers, self.deployed = 0, False
-        self._greet_until(self._is_whole, "every partition to have a SuperNode")
-        self._identities: list[bytes] = []
+        self.greet_until(self._is_whole, "every partition to have a SuperNode")
+        self.identities: list[bytes] = []
         for _, partition in sorted(self._partitions.items()):
             partition.places = range(self.readers, self.readers + partition.roster.readers)
             self.readers += partition.roster.readers
-            self._identities += partition.roster.identities
+            self.identities += partition.roster.identities
 
-    def publish(self, publication: Publication) -> None:
-        self._publication = wire.encode_publication(publication)
-        self._publish()
-
-    def wait_for(self, round_: Round) -> None:
-        def enough() -> bool:
-            self._publish()
-            present = self._present().values()
-            return all(
-                sum(len(p.part(cohort).members) for p in present) >= cohort.mechanism.min_survivors
-                for cohort in round_.cohorts
-            )
-
-        if self.deployed:
-            self._greet_until(enough, f"enough SuperNodes for round {round_.number + 1}")
-
-    def collect(self, round_: Round) -> Sequence[NoisySum | None]:
-        if self.deployed or self._identities:
-            sums = secure_sums(round_, self._identities, self._exchange)
-            if self.deployed:
-                devices = sum(part.devices for part in sums if part)
-                self._say(
-                    f"Round {round_.number + 1}: "
-                    + (f"{devices:,} devices" if devices else "abandoned")
-                )
-            return sums
-        requests = {
-            node: wire.encode_round(replace(round_, cohorts=list(map(p.part, round_.cohorts))))
-            for node, p in self._present().items()
-        }
-        answers = [wire.decode_sums(reply) for reply in self._ask("train.sum", requests).values()]
-        return [
-            NoisySum(
-                sum((p.total for p in rest), first.total),
-                sum((p.devices for p in rest), first.devices),
-            )
-            for first, *rest in zip(*answers, strict=True)
-        ]
-
-    def _exchange(self, requests: Requests) -> Replies:
-        present, batches, replies = self._present(), {}, Replies()
-        for node, partition in present.items():
-            places = enumerate(partition.places)
-            if own := {i: requests.messages[p] for i, p in places if p in requests.messages}:
-                batches[node] = wire.encode_requests(replace(requests, messages=own))
-        for node, data in self._ask("train.stage", batches).items():
-            with suppress(DecodeError):
-                batch, places_of_node = wire.decode_replies(data), present[node].places
-                for i, place in enumerate(places_of_node):  # a node speaks for its own devices only
-                    if i in batch.messages:
-                        replies.messages[place] = batch.messages[i]
-                    elif i in batch.refusals:
-                        replies.refusals[place] = batch.refusals[i]
-        return replies
-
-    def _present(self) -> dict[int, _Partition]:
+    def present(self) -> dict[int, Partition]:
         return {p.node: p for p in self._partitions.values() if p.node is not None}
 
     def _is_whole(self) -> bool:
         counts = [partition.roster.partitions for partition in self._partitions.values()]
         return bool(counts) and len(counts) == counts[0]
 
-    def _publish(self) -> None:
-        lacking = {node: p for node, p in self._present().items() if not p.published}
-        for node in self._ask("train.publish", dict.fromkeys(lacking, self._publication)):
-            lacking[node].published = True
-
-    def _greet_until(self, done: Callable[[], bool], what: str) -> None:
+    def greet_until(self, done: Callable[[], bool], what: str) -> None:
         start, said = time.monotonic(), False
         while True:
             online = set(self._grid.get_node_ids())
-            for node in self._present().keys() - online:
+            for node in self.present().keys() - online:
                 self._lose(node, "it is offline")
-            strangers = dict.fromkeys(online - self._present().keys(), b"")
-            for node, reply in self._ask("query.roster", strangers).items():
+            strangers = dict.fromkeys(online - self.present().keys(), b"")
+            for node, reply in self.ask("query.roster", strangers).items():
                 with suppress(DecodeError):
                     self._admit(node, HostRoster.FromString(reply))
             if done():
@@ -153,7 +76,7 @@ class FlowerTransport:
 
     def _admit(self, node: int, roster: HostRoster) -> None:
         known, settings = self._partitions.get(roster.partition), self._settings
-        first = next(iter(self._partitions.values()), _Partition(roster, node)).roster
+        first = next(iter(self._partitions.values()), Partition(roster, node)).roster
         if not roster.partition < roster.partitions == first.partitions:
             problem = "its partition-id and num-partitions do not fit with the other nodes'"
         elif roster.deployed and len(roster.identities) != roster.readers:
@@ -166,14 +89,14 @@ class FlowerTransport:
             problem = f"partition {roster.partition} has other readers than before"
         else:
             places = known.places if known else range(0)
-            self._partitions[roster.partition] = _Partition(roster, node, places)
+            self._partitions[roster.partition] = Partition(roster, node, places)
             self.deployed |= roster.deployed
             return
         if not self.readers:
             raise InputError(f"SuperNode {node}: {problem}")
         self._say(f"SuperNode {node} is left out: {problem}")
 
-    def _ask(self, kind: str, requests: dict[int, bytes]) -> dict[int, bytes]:
+    def ask(self, kind: str, requests: dict[int, bytes]) -> dict[int, bytes]:
         """Return the replies that come in time."""
         simulated = bool(self._partitions) and not self.deployed
         seconds = math.inf if simulated else self._settings.stage_timeout
@@ -199,7 +122,7 @@ class FlowerTransport:
 
     def _lose(self, node: int, reason: str) -> None:
         self._say(f"SuperNode {node} dropped out: {reason[:300]}")
-        if partition := self._present().get(node):
+        if partition := self.present().get(node):
             partition.node = None
 
 

@@ -1,0 +1,17 @@
+"""Our bytes inside Flower's records."""
+
+from flwr.app import ConfigRecord, RecordDict
+
+# The code of an error that a node reports itself, which asking again will not mend.
+NODE_ERROR = 1000
+
+
+def pack(payload: bytes, name: str = "message") -> RecordDict:
+    return RecordDict({name: ConfigRecord({"payload": payload})})
+
+
+def unpack(content: RecordDict, name: str = "message") -> bytes:
+    """Return the payload, or nothing if there is none."""
+    record = content.config_records.get(name)
+    payload = record.get("payload") if record else None
+    return payload if isinstance(payload, bytes) else b""
