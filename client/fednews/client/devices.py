@@ -20,6 +20,10 @@ from fednews.shared.rounds import Replies, Requests, hash_weights
 Gradients = Callable[[NDArray[np.float32], NDArray[np.int64]], NDArray[np.float32]]
 
 
+def no_gradients(weights: NDArray[np.float32], devices: NDArray[np.int64]) -> NDArray[np.float32]:
+    return np.zeros((len(devices), len(weights)), np.float32)
+
+
 @dataclass
 class Devices:
     """Devices are numbered by their place in `reader_ids`, here and in the ledger."""
@@ -95,7 +99,7 @@ class Devices:
             return self.gradients(weights, devices)
         except Exception:
             if len(devices) <= 1:
-                return np.zeros((len(devices), len(weights)), np.float32)
+                return no_gradients(weights, devices)
             return np.concatenate(
                 [self._vectors(weights, half) for half in np.array_split(devices, 2)]
             )

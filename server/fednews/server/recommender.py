@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from fednews.server.hardware import Hardware
 from fednews.server.news_model import NewsModel
@@ -52,8 +52,15 @@ class Recommender(nn.Module):
                 f"the files of {name} are not those that {path} was trained with; "
                 "give a folder that holds the original as the encoder"
             )
-        fixed = {name.removeprefix("news."): weight for name, weight in weights.items()}
-        news = NewsModel(text_encoder, description["categories"], len(fixed["head.weight"]), fixed)
+        news = restart_news(text_encoder, description["categories"], weights)
         recommender = cls(description["model"], news, description["max_history"])
         recommender.load_state_dict(weights)
         return recommender
+
+
+def restart_news(
+    encoder: TextEncoder, categories: list[str], saved: dict[str, Tensor]
+) -> NewsModel:
+    """Return an untrained news model with the centring and basis of a saved Recommender."""
+    fixed = {name.removeprefix("news."): tensor for name, tensor in saved.items()}
+    return NewsModel(encoder, categories, len(fixed["head.weight"]), fixed)

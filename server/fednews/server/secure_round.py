@@ -21,18 +21,18 @@ def secure_sums(
         Aggregator(c.mechanism, {m: identities[m] for m in c.members.tolist()}, weights_hash)
         for c in round_.cohorts
     ]
-    weights = round_.weights
-    first = True
+    stage = 0
     while messages := {m: data for each in aggregators for m, data in each.requests.items()}:
-        replies = exchange(Requests(round_.number, messages, weights if first else None))
-        if first:
+        weights = round_.weights if stage == 0 else None
+        replies = exchange(Requests(round_.number, stage, messages, weights))
+        if stage == 0:
             _stop_if_refused(round_, replies)
-        first = False
         for aggregator in aggregators:
             for member in aggregator.requests.keys() & replies.messages.keys():
                 with suppress(RefusalError):  # its sender counts as a dropout
                     aggregator.receive(member, replies.messages[member])
             aggregator.advance()
+        stage += 1
     return [aggregator.result for aggregator in aggregators]
 
 

@@ -7,9 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from fednews.shared.errors import InputError
+
 
 def is_vacant(folder: Path) -> bool:
     return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
+def require_vacant(folder: Path) -> None:
+    if not is_vacant(folder):
+        raise InputError(f"{folder} already exists; name a new folder")
 
 
 @contextmanager

@@ -39,6 +39,7 @@ class Requests:
     """One stage of secure aggregation, for many devices."""
 
     number: int
+    stage: int  # 0 for the invitations
     messages: dict[int, bytes]
     weights: NDArray[np.float32] | None  # with the invitations only
 

@@ -70,14 +70,16 @@ def decode_round(data: bytes) -> Round:
 
 def encode_requests(requests: Requests) -> bytes:
     weights = None if requests.weights is None else requests.weights.astype("<f4").tobytes()
-    message = pb.HostRequests(number=requests.number, messages=requests.messages, weights=weights)
+    message = pb.HostRequests(
+        number=requests.number, stage=requests.stage, messages=requests.messages, weights=weights
+    )
     return message.SerializeToString()
 
 
 def decode_requests(data: bytes) -> Requests:
     message = pb.HostRequests.FromString(data)
     weights = np.frombuffer(message.weights, "<f4") if message.HasField("weights") else None
-    return Requests(message.number, dict(message.messages), weights)
+    return Requests(message.number, message.stage, dict(message.messages), weights)
 
 
 def encode_replies(replies: Replies) -> bytes:

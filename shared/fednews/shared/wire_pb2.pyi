@@ -97,7 +97,7 @@ class HostRoster(_message.Message):
     def __init__(self, partition: _Optional[int] = ..., partitions: _Optional[int] = ..., readers: _Optional[int] = ..., deployed: _Optional[bool] = ..., identities: _Optional[_Iterable[bytes]] = ..., epsilon: _Optional[float] = ..., delta: _Optional[float] = ...) -> None: ...
 
 class HostRequests(_message.Message):
-    __slots__ = ("number", "messages", "weights")
+    __slots__ = ("number", "messages", "weights", "stage")
     class MessagesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -108,10 +108,12 @@ class HostRequests(_message.Message):
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
     number: int
     messages: _containers.ScalarMap[int, bytes]
     weights: bytes
-    def __init__(self, number: _Optional[int] = ..., messages: _Optional[_Mapping[int, bytes]] = ..., weights: _Optional[bytes] = ...) -> None: ...
+    stage: int
+    def __init__(self, number: _Optional[int] = ..., messages: _Optional[_Mapping[int, bytes]] = ..., weights: _Optional[bytes] = ..., stage: _Optional[int] = ...) -> None: ...
 
 class HostReplies(_message.Message):
     __slots__ = ("messages", "refusals")

@@ -89,7 +89,7 @@ class Examples:
         """Gather [readers, impressions], padded no further than their longest rows."""
         width = max(1, int(self.history.lengths[impressions].max()))
         history = self.history.padded(impressions, width)
-        if (history == history[:, :1]).all():  # as in MIND; a third of the work is then saved
+        if (history == history[:, :1]).all():  # as in MIND; it is then gathered once
             history = history[:, :1]
         places = self.candidates.places(
             impressions, int(self.candidates.lengths[impressions].max())

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fednews.shared.atomic import atomic_folder, is_vacant
+from fednews.shared.atomic import atomic_folder, require_vacant
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 from fednews.simulations.headlines import COMPANIONS, KICKERS, SUBJECTS, WORDINGS
@@ -31,8 +31,7 @@ def generate(folder: Path | str, readers: int, seed: int = 0, progress: Progress
         raise InputError(f"readers must be from 1 to {MAX_READERS:,}, not {readers:,}")
     if seed < 0:
         raise InputError(f"seed must not be negative, and is {seed}")
-    if not is_vacant(folder):
-        raise InputError(f"{folder} already exists; name a new folder")
+    require_vacant(folder)
     rng = np.random.default_rng(seed)
     news = _News.invent(int(np.clip(readers, 3000, 100_000)), rng)
     crowd = _Crowd.invent(readers + readers // 4, news, rng)

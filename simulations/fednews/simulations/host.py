@@ -37,7 +37,6 @@ class Host:
             self.identity_secret,
             lambda weights, devices: self._clients.vectors(weights, devices + self.own.start),
         )
-        self.stage = 0
 
     def sums(self, round_: Round) -> list[NoisySum]:
         """The shortcut: skip the masks, which cancel, and draw all noise shares at once."""
@@ -46,8 +45,7 @@ class Host:
 
     def answer(self, requests: Requests) -> Replies:
         """The full path: each device clips, rounds, adds its share and masks."""
-        self.stage = 0 if requests.weights is not None else self.stage + 1
-        stays = self._stages_answered(requests.number) > self.stage
+        stays = self._stages_answered(requests.number) > requests.stage
         heard = replace(requests, messages={d: m for d, m in requests.messages.items() if stays[d]})
         return self.devices.answer(
             heard, lambda device: self._randomness("share", requests.number, self.own[device])

@@ -17,16 +17,19 @@ _BEHAVIOR_COLUMNS = ["impression", "reader", "time", "history", "candidates"]
 
 def find_split(data: Path, name: str) -> Path:
     """Return the folder or zip of the split `name`, such as "train"."""
-    for path in (data / name, data / f"{name}.zip"):
-        if path.exists():
-            return path
+    if path := _existing_split(data, name):
+        return path
     if not data.exists():
         raise InputError(f"{data} does not exist")
     raise InputError(f"{data / name} is missing: the data folder must hold train/ and dev/")
 
 
 def has_split(data: Path, name: str) -> bool:
-    return (data / name).exists() or (data / f"{name}.zip").exists()
+    return _existing_split(data, name) is not None
+
+
+def _existing_split(data: Path, name: str) -> Path | None:
+    return next((path for path in (data / name, data / f"{name}.zip") if path.exists()), None)
 
 
 def read_articles(split: Path) -> Articles:

@@ -1,11 +1,12 @@
 """Dealing a pooled log out to nodes, to try a deployment with it."""
 
+import shutil
 import zlib
 from pathlib import Path
 
 import polars as pl
 
-from fednews.shared.atomic import atomic_folder, is_vacant
+from fednews.shared.atomic import atomic_folder, require_vacant
 from fednews.shared.errors import InputError
 from fednews.simulations.mind import find_split, has_split
 from fednews.simulations.splits import read_labelled
@@ -18,16 +19,16 @@ def shard(data: Path | str, out: Path | str, nodes: int) -> None:
     A reader's node follows from their id alone, so a later log finds the same ledger.
     """
     data, out = Path(data), Path(out)
-    if not is_vacant(out):
-        raise InputError(f"{out} already exists; name a new folder")
+    require_vacant(out)
     train = find_split(data, "train")
     node_of = {r: zlib.crc32(r.encode()) % nodes for r in read_labelled(train).reader_ids}
     if len(set(node_of.values())) < nodes:
         raise InputError(f"{len(node_of):,} readers are too few for {nodes} nodes")
     with atomic_folder(out) as draft:
         folders = [draft / f"node-{node}" for node in range(nodes)]
-        for folder in [*folders, draft / "server" / "train"]:
-            _copy(train, "news.tsv", folder)
+        _copy(train, "news.tsv", draft / "server" / "train")
+        for folder in folders:
+            shutil.copytree(draft / "server" / "train", folder)
         if has_split(data, "dev"):
             for name in ("news.tsv", "behaviors.tsv"):
                 _copy(find_split(data, "dev"), name, draft / "server" / "dev")

@@ -11,7 +11,7 @@ from fednews.server.checkpoint import Checkpoint, open_checkpoint
 from fednews.server.hardware import Hardware
 from fednews.server.learner import Learner
 from fednews.server.news_model import Encoded, NewsModel
-from fednews.server.recommender import Recommender
+from fednews.server.recommender import Recommender, restart_news
 from fednews.server.round_loop import train
 from fednews.server.text_encoder import TextEncoder
 from fednews.shared.aggregation.framing import round_bytes
@@ -136,8 +136,7 @@ def _terms(
 def _refit(recommender: Recommender, catalogue: Articles, checkpoint: Checkpoint) -> Encoded:
     """Take the checkpoint's centring and basis: another machine may fit slightly different ones."""
     news = recommender.news
-    fixed = {name.removeprefix("news."): tensor for name, tensor in checkpoint.tensors.items()}
-    recommender.news = NewsModel(news.encoder, news.categories, news.head.out_features, fixed)
+    recommender.news = restart_news(news.encoder, news.categories, checkpoint.tensors)
     return recommender.news.encode(catalogue)
 
 

@@ -14,7 +14,7 @@ from fednews.simulations.batching import clipped_sum, reader_gradients, slices
 from fednews.simulations.examples import Examples
 from fednews.simulations.log import Log
 
-# Values gathered for one chunk. On a CPU a chunk should stay in cache.
+# The most values gathered for one chunk, which bounds its memory.
 CHUNK_VALUES = {"cpu": 12_000_000, "cuda": 300_000_000}
 
 

@@ -143,10 +143,8 @@ class Aggregator:
                 continue
             own = X25519PrivateKey.from_private_bytes(secret)
             for other in self._around(seat, survivors):
-                yield (
-                    keys.agree(own, self._peers[other].keys.mask, b"pair" + self._terms),
-                    seat < other,
-                )
+                key = keys.pair_mask_key(own, self._peers[other].keys.mask, self._terms)
+                yield key, seat < other
 
     def _rebuild(
         self, seat: int, commit: Callable[[bytes], bytes], expected: bytes

@@ -113,7 +113,7 @@ class DeviceRound:
         for seat, peer in peers.items():
             keys.verify(peer, state.terms)
             pairs[seat] = pb.DeviceState.Pair(
-                mask_key=keys.agree(mask_secret, peer.keys.mask, b"pair" + state.terms),
+                mask_key=keys.pair_mask_key(mask_secret, peer.keys.mask, state.terms),
                 seal_key=keys.agree(seal_secret, peer.keys.seal, b"seal" + state.terms),
             )
         of_key = shamir.split(state.mask_secret, graph.neighbours, graph.threshold)

@@ -72,6 +72,10 @@ def self_mask_key(seed: bytes, terms: bytes) -> bytes:
     return derive(seed, b"self" + terms)
 
 
+def pair_mask_key(own: X25519PrivateKey, theirs: bytes, terms: bytes) -> bytes:
+    return agree(own, theirs, b"pair" + terms)
+
+
 def apply_masks(words: NDArray[np.uint32], masks: Iterable[tuple[bytes, bool]]) -> None:
     """Add each key's stream to the words, or subtract it if its flag is false, modulo 2^32."""
     zeros, buffer = bytes(words.nbytes), bytearray(words.nbytes + 15)

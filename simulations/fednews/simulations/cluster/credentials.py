@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.serialization import (
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from fednews.shared.atomic import atomic_folder, is_vacant
+from fednews.shared.atomic import atomic_folder, require_vacant
 from fednews.shared.errors import InputError
 
 FORMAT = 1
@@ -29,8 +29,7 @@ LOOPBACK = "127.0.0.1"
 
 def create(folder: Path, nodes: int, host: str, port: int, control_port: int) -> None:
     """Write `folder`/server and `folder`/node-N. The authority's key is not kept."""
-    if not is_vacant(folder):
-        raise InputError(f"{folder} already exists; name a new folder")
+    require_vacant(folder)
     if port == control_port or not all(0 < each < 2**16 for each in (port, control_port)):
         raise InputError("the two ports must differ, and be from 1 to 65535")
     authority_key, server_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))

@@ -9,11 +9,9 @@ import traceback
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
 from flwr.app import Context
-from numpy.typing import NDArray
 
-from fednews.client.devices import Devices, Gradients
+from fednews.client.devices import Devices, Gradients, no_gradients
 from fednews.shared import wire
 from fednews.shared.atomic import atomic_file
 from fednews.shared.errors import InputError
@@ -57,7 +55,7 @@ class DeployedNode:
             self._config.ledger([])  # makes the folder, for its owner alone
             with atomic_file(self._roster) as draft:
                 draft.write_text(json.dumps(self._log.reader_ids))
-        identities = self._devices(_no_gradients).identities()
+        identities = self._devices(no_gradients).identities()
         return HostRoster(
             partition=self._config.partition_id,
             partitions=self._config.num_partitions,
@@ -70,7 +68,7 @@ class DeployedNode:
 
     def _stage(self, request: bytes) -> bytes:
         requests = wire.decode_requests(request)
-        devices = self._devices(_no_gradients if requests.weights is None else self._gradients())
+        devices = self._devices(no_gradients if requests.weights is None else self._gradients())
         devices.rounds = resume_rounds(self._state)
         replies = devices.answer(requests)
         suspend_rounds(self._state, devices.rounds)
@@ -93,7 +91,7 @@ class DeployedNode:
             return VirtualClients(log, publication, Hardware.choose(precision="fp32")).vectors
         except Exception:  # whether this fails may depend on clicks, so only the node's log is told
             traceback.print_exc(file=sys.stderr)
-            return _no_gradients
+            return no_gradients
 
     @cached_property
     def _reader_ids(self) -> list[str]:
@@ -104,7 +102,3 @@ class DeployedNode:
         from fednews.simulations.splits import read_labelled
 
         return read_labelled(self._config.data)
-
-
-def _no_gradients(weights: NDArray[np.float32], devices: NDArray[np.int64]) -> NDArray[np.float32]:
-    return np.zeros((len(devices), len(weights)), np.float32)

@@ -29,7 +29,7 @@ class SimulatedNode:
         own = range(log.readers * index // count, log.readers * (index + 1) // count)
         self._roster = HostRoster(partition=index, partitions=count, readers=len(own))
         if "secret" not in self._state:
-            self._keep(secret=os.urandom(32), spent=np.zeros((len(own), 2)).tobytes(), stage=b"\0")
+            self._keep(secret=os.urandom(32), spent=np.zeros((len(own), 2)).tobytes())
         self._host = Host(log, own, self._job.config, unpack(self._state, "secret"))
 
     def answer(self, action: str, request: bytes) -> bytes:
@@ -44,12 +44,12 @@ class SimulatedNode:
             return b""
         host.clients = _clients(self._job, unpack(state, "publication"))
         host.devices.ledger.spent[:] = np.frombuffer(unpack(state, "spent")).reshape(-1, 2)
-        host.devices.rounds, host.stage = resume_rounds(state), unpack(state, "stage")[0]
+        host.devices.rounds = resume_rounds(state)
         if action == "sum":
             reply = wire.encode_sums(host.sums(wire.decode_round(request)))
         else:
             reply = wire.encode_replies(host.answer(wire.decode_requests(request)))
-        self._keep(spent=host.devices.ledger.spent.tobytes(), stage=bytes([host.stage]))
+        self._keep(spent=host.devices.ledger.spent.tobytes())
         suspend_rounds(state, host.devices.rounds)
         return reply
 
