@@ -66,7 +66,9 @@ def cluster(tmp_path, data):
 
 
 def test_a_masked_run_outlives_a_killed_node_and_a_killed_server(cluster, encoder):
-    nodes, options = ["node-0", "node-1", "node-2"], {"encoder": encoder, "rounds": 3}
+    nodes = ["node-0", "node-1", "node-2"]
+    # If the killed node is back before it is seen offline, only the deadline ends its stage.
+    options = {"encoder": encoder, "rounds": 3, "stage_timeout": 60}
     for name in nodes:
         cluster.start_node(name)
     cluster.start_link()
