@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup demo test lint proto
+.PHONY: setup demo app test lint proto
 
 setup: $(VENV)/.installed
 
@@ -17,8 +17,11 @@ runs/demo-data: | setup
 demo: setup runs/demo-data
 	$(BIN)/fednews simulate --data runs/demo-data --out runs/demo --overwrite
 
+app: setup
+	$(BIN)/python examples/reader/demo.py
+
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .
@@ -28,4 +31,5 @@ lint: setup
 
 # After a change to a .proto file.
 proto: setup
-	$(BIN)/python -m grpc_tools.protoc -I shared --python_out shared --pyi_out shared $$(find shared -name "*.proto")
+	for top in shared client; do $(BIN)/python -m grpc_tools.protoc -I $$top --python_out $$top \
+		--pyi_out $$top $$(find $$top/fednews -name "*.proto"); done

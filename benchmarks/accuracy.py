@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from fednews.server.hardware import Hardware
+from fednews.server.recommender import Recommender
 from fednews.simulations.config import Config
 from fednews.simulations.display import METRICS
 from fednews.simulations.metrics import per_impression
 from fednews.simulations.mind import find_split, read_articles
-from fednews.simulations.run_folder import load_recommender
 from fednews.simulations.scoring import score
 from fednews.simulations.simulation import simulate, untrained
 from fednews.simulations.splits import scoring_log
@@ -46,7 +46,7 @@ def main():
         for seed in range(5):
             with tempfile.TemporaryDirectory() as out:
                 simulate(args.data, out, Config(seed=seed, holdout=args.holdout, **options))
-                seeds.append(measured(load_recommender(Path(out), "auto", None), log))
+                seeds.append(measured(Recommender.load(Path(out), "auto", None), log))
         mean = np.mean(seeds, 0)
         gain = mean[0] - floor[0]
         result = dict(zip(METRICS, mean.mean(1).round(2), strict=True)) | {

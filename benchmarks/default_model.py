@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from fednews.server.device_model import DeviceModel
+from fednews.server.device_model import DeviceModel, click_losses
 from fednews.server.hardware import Hardware
 from fednews.server.learner import Learner
 from fednews.server.shelf import Shelf
@@ -39,7 +39,8 @@ def one_at_a_time(log, publication, weights, clip, device):
                 impressions = examples.by_reader.padded(
                     torch.tensor([reader], device=device), count
                 )
-                loss = model(shelf, examples.batch(impressions))
+                batch = examples.batch(impressions)
+                loss = click_losses(model(shelf, batch), batch)
                 vector = parameters_to_vector(torch.autograd.grad(loss, parameters))
                 total += vector * (clip / vector.norm().clamp(min=clip))
 

@@ -1,13 +1,19 @@
 import os
 import re
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
 
+from fednews.server.service.state import State
+from fednews.simulations import cli
+from fednews.simulations.article_files import read_article_file
 from fednews.simulations.generator import generate
 from fednews.simulations.mind import read_articles
+from local_gateway import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -40,6 +46,34 @@ def encoder(tmp_path_factory, data):
     config = BertConfig(vocab_size=len(words), intermediate_size=64, initializer_range=0.2, **shape)
     BertModel(config).save_pretrained(folder)
     return str(folder)
+
+
+@pytest.fixture
+def fednews(monkeypatch, capsys):
+    def call(*words, status=0):
+        monkeypatch.setattr(sys, "argv", ["fednews", *map(str, words)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_:
+            cli.main()
+        output = capsys.readouterr()
+        assert exit_.value.code == status, output.err
+        return output.err if status else output.out
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def founded(tmp_path_factory, data, encoder):
+    """A server's folder with its first model, which takes seconds to export. Tests take copies."""
+    folder = tmp_path_factory.mktemp("state")
+    catalogue = read_article_file(data / "train" / "news.tsv")
+    with serving(folder, catalogue, encoder=encoder, population=6, min_cohort=4, horizon="1s"):
+        return folder
+
+
+@pytest.fixture
+def state(founded, tmp_path):
+    return State.open(shutil.copytree(founded, tmp_path / "state"))
 
 
 @pytest.fixture(scope="session")

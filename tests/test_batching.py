@@ -10,9 +10,10 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import peers
 from clients import batched_sum
-from fednews.server.device_model import MAX_CLICKS, DeviceModel
+from fednews.server.device_model import DeviceModel
 from fednews.server.hardware import Hardware
 from fednews.server.shelf import Shelf
+from fednews.shared.catalogue import MAX_CLICKS
 from fednews.simulations import virtual_clients
 from fednews.simulations.mind import read_split
 from fednews.simulations.reader_gradients import ReaderGradients

@@ -11,25 +11,11 @@ from safetensors import safe_open
 from sklearn.metrics import roc_auc_score
 
 from fednews.server.recommender import Recommender
-from fednews.simulations import cli
+from fednews.server.service.settings import ServiceSettings
 from fednews.simulations.config import Config
 from scenes import report_of
 
 PROJECT = Path(__file__).parents[1]
-
-
-@pytest.fixture
-def fednews(monkeypatch, capsys):
-    def call(*words, status=0):
-        monkeypatch.setattr(sys, "argv", ["fednews", *map(str, words)])
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as exit_:
-            cli.main()
-        output = capsys.readouterr()
-        assert exit_.value.code == status, output.err
-        return output.err if status else output.out
-
-    return call
 
 
 @pytest.fixture
@@ -144,7 +130,7 @@ def test_the_command_starts_without_torch_and_trains_without_flwr():
         return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 
     assert not loaded("cli") & {"torch", "flwr"}
-    assert "flwr" not in loaded("simulation")
+    assert not loaded("simulation") & {"flwr", "grpc", "onnxruntime"}
 
 
 def test_every_option_is_open_to_flower_and_documented():
@@ -152,4 +138,5 @@ def test_every_option_is_open_to_flower_and_documented():
     options = {*Config.model_fields, "data", "out", "config", "overwrite"}
     assert project["tool"]["flwr"]["app"]["config"] == dict.fromkeys(options, "")
     manual = (PROJECT / "docs" / "configuration.md").read_text()
+    options |= ServiceSettings.model_fields.keys()
     assert not [name for name in options if f"| `{name}` |" not in manual]

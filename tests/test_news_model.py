@@ -33,7 +33,9 @@ def pooled_by_transformers(model, encoder, titles):
 
 @pytest.mark.parametrize("layers", [0, 2])
 def test_an_untrained_model_scores_as_the_floor(log, encoder, layers):
-    recommender, encoded = untrained(log.articles, exact(encoder, encoder_layers=layers), CPU)
+    recommender, encoded = untrained(
+        log.articles, exact(encoder, encoder_layers=layers, vector_step=0), CPU
+    )
     with torch.no_grad():
         vectors = pooled_by_transformers(
             AutoModel.from_pretrained(encoder), encoder, log.articles.titles
@@ -55,9 +57,11 @@ def test_a_full_basis_gives_the_gradient_of_ordinary_backpropagation(log, encode
     few = Articles(*(column[::100][:count] for column in vars(log.articles).values()))
     history, shown = (replace(r, values=r.values % count) for r in (log.history, log.candidates))
     log = replace(log, articles=few, history=history, candidates=shown).select(log.reader < 30)
-    scene = Scene.of(log, exact(encoder, encoder_layers=2, components=32, directions=33))
+    scene = Scene.of(
+        log, exact(encoder, encoder_layers=2, components=32, directions=33, vector_step=0)
+    )
     recommender, learner, news = scene.recommender, scene.learner, scene.recommender.news
-    assert learner.basis.shape == (count, count)
+    assert learner.lift.shape == (count, count)
     total = scene.clients().clipped_sum(learner.device_weights(), scene.everyone, math.inf)
     learner.backpropagate(torch.from_numpy(total))
     federated = {name: weight.grad for name, weight in recommender.named_parameters()}
@@ -87,7 +91,8 @@ def test_a_full_basis_gives_the_gradient_of_ordinary_backpropagation(log, encode
 
 def test_the_basis_is_orthonormal_and_the_adapter_tracks_the_head(log, encoder):
     scene = Scene.of(log, exact(encoder, components=8, topics=8, directions=3))
-    basis, epoch = scene.learner.basis, scene.learner.publication.epoch
+    epoch = scene.learner.publication.epoch
+    basis = epoch.rows() / np.linalg.norm(epoch.rows(), axis=0)
     np.testing.assert_allclose(basis.T @ basis, np.eye(basis.shape[1]), atol=5e-3)
     adapter = scene.learner.device_weights()[-3 * basis.shape[1] :].reshape(3, -1)
     wanted = scene.recommender.news.vectors(scene.encoded, 3).numpy()

@@ -1,1 +1,32 @@
-"""What runs on a reader's device."""
+"""What runs on a reader's device. An app needs only the names here; see docs/sdk.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fednews.client.policy import Policy
+from fednews.client.spending import Spending
+from fednews.shared.errors import InputError, NetworkError, RefusalError, StorageError
+from fednews.shared.gateway.bundle import Article
+
+if TYPE_CHECKING:
+    from fednews.client.client import Client
+    from fednews.client.participation import Outcome
+
+__all__ = [
+    "Article",
+    "Client",
+    "InputError",
+    "NetworkError",
+    "Outcome",
+    "Policy",
+    "RefusalError",
+    "Spending",
+    "StorageError",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import these late, so that a simulation needs neither grpc nor onnxruntime."""
+    if name not in ("Client", "Outcome"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("fednews.client.client"), name)

@@ -24,6 +24,6 @@ class Ledger:
         """Charge the readers who can afford the round, and return them. The rest send nothing."""
         readers = np.unique(readers)
         after = self.spent[readers] + mechanism.cost(self.budget.order)
-        affordable = (after <= (self.budget.renyi_limit, self.budget.exposure_limit)).all(1)
+        affordable = self.budget.allows(after)
         self.spent[readers[affordable]] = after[affordable]
         return readers[affordable]

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fednews.shared.accounting import Budget
-from fednews.shared.errors import RefusalError
-from fednews.shared.mechanism import Mechanism
+from fednews.shared.errors import InputError, RefusalError
+from fednews.shared.mechanism import MAX_COHORT, Mechanism
+
+DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,21 @@ class Policy:
     delta: float = 1e-6
     min_cohort: int = 50
     tolerated_colluders: float = 0.1
+    # The rest are for the SDK.
+    renew_days: float | None = None  # the budget covers any stretch this long, and not a lifetime
+    retention_days: float = 90.0
+    compute_seconds: float = 1.0  # the time that an update is given, and always takes
+
+    def __post_init__(self) -> None:
+        Budget(self.epsilon, self.delta)
+        if not (isinstance(self.min_cohort, int) and 2 <= self.min_cohort <= MAX_COHORT):
+            raise InputError(f"min_cohort must be a whole number from 2 to {MAX_COHORT:,}")
+        if not 0 <= self.tolerated_colluders < 1:
+            raise InputError("tolerated_colluders is a share, from 0 to under 1")
+        for name in ("renew_days", "retention_days", "compute_seconds"):
+            value = getattr(self, name)
+            if not ((value is None and name == "renew_days") or 0 < (value or 0) < math.inf):
+                raise InputError(f"{name} must be a number above 0, not {value}")
 
     @cached_property
     def budget(self) -> Budget:

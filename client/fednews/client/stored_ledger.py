@@ -1,9 +1,6 @@
 """A ledger on disk, which outlives runs, restarts and crashes."""
 
 import os
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +8,7 @@ from numpy.typing import NDArray
 
 from fednews.client.ledger import Ledger
 from fednews.shared.accounting import Budget
+from fednews.shared.database import Database
 from fednews.shared.errors import InputError
 from fednews.shared.mechanism import Mechanism
 
@@ -19,7 +17,6 @@ _SCHEMA = [
     "CREATE TABLE terms (epsilon REAL, delta REAL, renyi_order INTEGER, identity_secret BLOB)",
     "CREATE TABLE charges (reader TEXT, round_id BLOB, renyi REAL, exposure REAL,"
     " PRIMARY KEY (reader, round_id)) WITHOUT ROWID",
-    f"PRAGMA user_version = {FORMAT}",
 ]
 
 
@@ -28,17 +25,12 @@ class StoredLedger(Ledger):
 
     def __init__(self, path: Path, budget: Budget, reader_ids: list[str]) -> None:
         super().__init__(budget, len(reader_ids))
-        self._path, self._reader_ids = path, reader_ids
-        path.touch(0o600)
-        with self._transaction() as db:
-            [version] = db.execute("PRAGMA user_version").fetchone()
+        self._database, self._reader_ids = Database(path, "ledger"), reader_ids
+        self._database.prepare(_SCHEMA, FORMAT)
+        with self._database.writing() as db:
             terms = (budget.epsilon, budget.delta, budget.order)
-            if version == 0:
-                for statement in _SCHEMA:
-                    db.execute(statement)
+            if not db.execute("SELECT 1 FROM terms").fetchone():
                 db.execute("INSERT INTO terms VALUES (?, ?, ?, ?)", (*terms, os.urandom(32)))
-            elif version != FORMAT:
-                raise InputError(f"{path} has format {version}; upgrade fednews")
             *stored, self.identity_secret = db.execute("SELECT * FROM terms").fetchone()
             if tuple(stored) != terms:
                 if db.execute("SELECT 1 FROM charges").fetchone():
@@ -55,7 +47,7 @@ class StoredLedger(Ledger):
         query = (
             "SELECT total(renyi), total(exposure), max(round_id = ?) FROM charges WHERE reader = ?"
         )
-        with self._transaction() as db:
+        with self._database.writing() as db:
             fresh = []
             for reader in readers.tolist():
                 *spent, replayed = db.execute(
@@ -69,13 +61,3 @@ class StoredLedger(Ledger):
             rows = [(self._reader_ids[reader], round_id, *cost) for reader in accepted]
             db.executemany("INSERT INTO charges VALUES (?, ?, ?, ?)", rows)
         return accepted
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(self._path, timeout=60)) as db, db:
-                db.execute("PRAGMA synchronous = EXTRA")
-                db.execute("BEGIN IMMEDIATE")  # a second process waits, and then sees this charge
-                yield db
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"the ledger {self._path} cannot be used: {error}") from error

@@ -40,7 +40,8 @@ class Checkpoint:
         if not self._path.exists():
             return
         description, tensors = read_weights(self._path, FORMAT)
-        changed = [name for name in terms if description["terms"].get(name) != self._terms[name]]
+        saved = description["terms"]  # of an earlier release, it may lack some
+        changed = [name for name, value in self._terms.items() if saved.get(name, value) != value]
         if not changed:
             self.tally, self.tensors = Tally(**description["tally"]), tensors
         elif not discard_other:

@@ -7,9 +7,7 @@ from torch.nn.functional import embedding, softplus
 
 from fednews.server.shelf import ABSENT, Shelf
 from fednews.server.user_model import USER_MODELS
-from fednews.shared.catalogue import Epoch
-
-MAX_CLICKS = 4  # of one impression, in training
+from fednews.shared.catalogue import MAX_CLICKS, Epoch
 
 
 class Batch(NamedTuple):
@@ -40,10 +38,11 @@ class DeviceModel(nn.Module):
             self.adapter = nn.Linear(epoch.basis.by_category.shape[1], epoch.directions, bias=False)
 
     def forward(self, shelf: Shelf, batch: Batch) -> Tensor:
-        """Return each reader's loss."""
+        """Return the scores: [readers, impressions, candidates]."""
         history, candidates = shelf[batch.history], shelf[batch.candidates]
         if self.adapter is not None:
             candidates = candidates.shifted(self.adapter(embedding(batch.candidates, shelf.rows)))
             if self.adapter.out_features > 1:  # the appeal of a past click is not read
                 history = history.shifted(self.adapter(embedding(batch.history, shelf.rows)))
-        return click_losses(self.user(history, candidates), batch)
+        scores: Tensor = self.user(history, candidates)
+        return scores

@@ -19,28 +19,30 @@ TOLERABLE_NOISE = 0.02
 
 
 class Learner:
-    """Devices see the news model through `basis` (B) and the first `directions` values (P)."""
+    """Devices see the news model through the basis (B) and the first `directions` values (P)."""
 
     def __init__(self, recommender: Recommender, encoded: Encoded, settings: Settings) -> None:
         self.recommender = recommender
-        self._encoded = encoded
-        self._clip = settings.clip
-        news = recommender.news
-        epoch = news.epoch(encoded)
+        self._encoded, self._settings = encoded, settings
+        self._user_weights = list(recommender.user.parameters())
+        self._user_length = sum(weight.numel() for weight in self._user_weights)
+        self.optimisers = Optimisers(recommender, settings, settings.learning_rate)
+        self.begin_epoch()
+
+    def begin_epoch(self) -> None:
+        """Make the news model's present vectors those that devices hold."""
+        news, settings = self.recommender.news, self._settings
+        epoch = news.epoch(self._encoded)
         if not settings.train_news:
             epoch = replace(epoch, directions=0)
         self.publication = Publication(epoch, settings.model, settings.shape)
 
         device = news.centre.device
         rows = torch.from_numpy(epoch.rows()).to(device, torch.float64)
-        self.scales = rows.norm(dim=0)
-        self.basis = rows / self.scales
+        # B diag(1 / s), or its least-squares twin if the basis was fitted to other articles.
+        self.lift = rows @ torch.linalg.pinv(rows.T @ rows, rtol=1e-9, hermitian=True)
         self._base = torch.tensor(epoch.vectors()[:, : epoch.directions], device=device)
-
-        self._user_weights = list(recommender.user.parameters())
-        self._user_length = sum(weight.numel() for weight in self._user_weights)
-        self.length = self._user_length + epoch.directions * len(self.scales)
-        self.optimisers = Optimisers(recommender, settings, settings.learning_rate)
+        self.length = self._user_length + epoch.directions * rows.shape[1]
 
     @torch.no_grad()
     def device_weights(self) -> NDArray[np.float32]:
@@ -48,7 +50,7 @@ class Learner:
         parts = [parameters_to_vector(self._user_weights)]
         if directions := self._base.shape[1]:
             moved = self.recommender.news.vectors(self._encoded, directions) - self._base
-            parts.append((moved.double().T @ self.basis / self.scales).flatten().float())
+            parts.append((moved.double().T @ self.lift).flatten().float())
         return torch.cat(parts).cpu().numpy()
 
     def state(self) -> dict[str, Tensor]:
@@ -63,14 +65,14 @@ class Learner:
     def backpropagate(self, gradient: Tensor) -> None:
         """Set every weight's `grad` from a gradient that is laid out as `device_weights`."""
         self.recommender.zero_grad()
-        gradient = gradient.to(self.basis)
+        gradient = gradient.to(self.lift)
         parts = gradient[: self._user_length].split([w.numel() for w in self._user_weights])
         for weight, part in zip(self._user_weights, parts, strict=True):
             weight.grad = part.view_as(weight).float()
         if directions := self._base.shape[1]:
-            projected = gradient[self._user_length :].view(directions, -1) / self.scales
+            projected = gradient[self._user_length :].view(directions, -1)
             for chunk in self._encoded.chunks():
-                lifted = (self.basis[chunk] @ projected.T).float()
+                lifted = (self.lift[chunk] @ projected.T).float()
                 self.recommender.news(self._encoded, chunk, directions).backward(lifted)
 
     def step(self, gradient: NDArray[np.float64], noise: float, done: float) -> None:
@@ -79,4 +81,6 @@ class Learner:
         The step is smaller the larger the noise, and the larger the share of rounds `done`.
         """
         self.backpropagate(torch.from_numpy(gradient))
-        self.optimisers.step((1 - done) / (1 + (noise / self._clip / TOLERABLE_NOISE) ** 2))
+        self.optimisers.step(
+            (1 - done) / (1 + (noise / self._settings.clip / TOLERABLE_NOISE) ** 2)
+        )

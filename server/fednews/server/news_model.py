@@ -4,6 +4,7 @@ The centring, the components and the basis are fitted to the catalogue's text, n
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,11 +50,17 @@ class NewsModel(nn.Module):
     components: Tensor
 
     def __init__(
-        self, encoder: TextEncoder, categories: list[str], directions: int, fixed: dict[str, Tensor]
+        self,
+        encoder: TextEncoder,
+        categories: list[str],
+        directions: int,
+        vector_step: float,
+        fixed: dict[str, Tensor],
     ) -> None:
         super().__init__()
         self.encoder = encoder
         self.categories = categories
+        self.vector_step = vector_step
         for name in ("centre", "components", *BasisMap._fields):
             self.register_buffer(name, fixed[name].clone(memory_format=torch.contiguous_format))
         if directions > (most := 1 + self.components.shape[1]):
@@ -79,22 +86,24 @@ class NewsModel(nn.Module):
             pooled = pooled[torch.cat(chunks).argsort()]
         centre = normalize(pooled).mean(0)
         components = principal_axes(normalize(normalize(pooled) - centre))[1][:, : settings.dim]
-        content = _compact(pooled, centre, components)
-        held = torch.from_numpy(dequantise(*quantise(content.cpu().numpy()))).to(content)
+        held = _held(_compact(pooled, centre, components), settings.vector_step)
         basis = fit_basis(
             held, encoded.categories, len(categories), settings.components, settings.topics
         )
         fixed = {"centre": centre, "components": components, **basis._asdict()}
-        model = cls(encoder, categories, settings.directions, fixed)
+        model = cls(encoder, categories, settings.directions, settings.vector_step, fixed)
         return model, model._finish(encoded)
 
     @property
     def basis(self) -> BasisMap[Tensor]:
         return BasisMap(*(self.get_buffer(name) for name in BasisMap._fields))
 
-    def encode(self, articles: Articles, progress: Progress = silent) -> Encoded:
-        """Prepare any articles, whether or not they were there in training."""
-        return self._finish(_frozen_part(self.encoder, self.categories, articles, progress))
+    def encode(
+        self, articles: Articles, progress: Progress = silent, seen: Sequence[str] = ()
+    ) -> Encoded:
+        """Prepare any articles. Categories that are new since training are numbered as `seen`."""
+        known = [*self.categories, *seen]
+        return self._finish(_frozen_part(self.encoder, known, articles, progress))
 
     def forward(self, encoded: Encoded, articles: Tensor, width: int | None = None) -> Tensor:
         """Return these articles' vectors, or only their first `width` values."""
@@ -119,7 +128,7 @@ class NewsModel(nn.Module):
     def epoch(self, encoded: Encoded) -> Epoch:
         """Return the present vectors, in the form that devices hold."""
         vectors = self.vectors(encoded).cpu().numpy()
-        codes, steps = quantise(vectors[:, 1:])
+        codes, steps = quantise(vectors[:, 1:], self.vector_step)
         return Epoch(
             ids=encoded.ids,
             codes=codes,
@@ -134,7 +143,8 @@ class NewsModel(nn.Module):
         if self.upper is not None:
             return encoded
         content = _compact(encoded.states.rows, self.centre, self.components)
-        rows = self.basis.rows(content, encoded.categories)
+        # The head reads the rows that devices work out, so that their adapter can follow it.
+        rows = self.basis.rows(_held(content, self.vector_step), encoded.categories)
         return replace(encoded, states=replace(encoded.states, rows=content), basis_rows=rows)
 
 
@@ -146,6 +156,10 @@ def _frozen_part(
     categories = torch.tensor([numbers[name] for name in articles.categories])
     states = encoder.frozen(articles.titles, progress)
     return Encoded(articles.ids, states, categories.to(encoder.hardware.device))
+
+
+def _held(content: Tensor, step: float) -> Tensor:
+    return torch.from_numpy(dequantise(*quantise(content.cpu().numpy(), step))).to(content)
 
 
 def _compact(pooled: Tensor, centre: Tensor, components: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from fednews.server.weights_file import read_weights, write_weights
 from fednews.shared.errors import InputError
 
 FORMAT = 1
+WEIGHTS = "weights.safetensors"
 
 
 class Recommender(nn.Module):
@@ -35,32 +36,48 @@ class Recommender(nn.Module):
             "encoder_layers": encoder.trainable_layers,
             "precision": encoder.hardware.precision,
             "categories": self.news.categories,
+            "vector_step": self.news.vector_step,
             "provenance": provenance,
         }
         write_weights(path, description, self.state_dict())
 
+    @staticmethod
+    def read(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        if not (path := folder / WEIGHTS).is_file():
+            raise InputError(f"{folder} is not a run: {path} is missing")
+        return read_weights(path, FORMAT)
+
     @classmethod
-    def load(cls, path: Path, device: str, encoder: str | None = None) -> "Recommender":
-        """Read the weights. `encoder` names the same encoder, if it has moved since."""
-        description, weights = read_weights(path, FORMAT)
+    def load(cls, folder: Path, device: str, encoder: str | None = None) -> "Recommender":
+        """Read a run's weights. `encoder` names the same encoder, if it has moved since."""
+        description, weights = cls.read(folder)
         name = encoder or description["encoder"]
         # A run in fp32 is scored in fp32 everywhere, so that its figures repeat.
         hardware = Hardware.choose(device, "fp32" if description["precision"] == "fp32" else "auto")
         text_encoder = TextEncoder(name, description["encoder_layers"], hardware)
         if text_encoder.fingerprint != description["encoder_fingerprint"]:
             raise InputError(
-                f"the files of {name} are not those that {path} was trained with; "
+                f"the files of {name} are not those that {folder} was trained with; "
                 "give a folder that holds the original as the encoder"
             )
-        news = restart_news(text_encoder, description["categories"], weights)
+        step = description.get("vector_step", 0.0)
+        news = restart_news(text_encoder, description["categories"], step, weights)
         recommender = cls(description["model"], news, description["max_history"])
         recommender.load_state_dict(weights)
         return recommender
 
+    def copy(self) -> "Recommender":
+        """Return one with weights of its own, and the same frozen encoder."""
+        news, weights = self.news, self.state_dict()
+        news = restart_news(news.encoder, news.categories, news.vector_step, weights)
+        twin = Recommender(self.model, news, self.max_history)
+        twin.load_state_dict(weights)
+        return twin
+
 
 def restart_news(
-    encoder: TextEncoder, categories: list[str], saved: dict[str, Tensor]
+    encoder: TextEncoder, categories: list[str], vector_step: float, saved: dict[str, Tensor]
 ) -> NewsModel:
     """Return an untrained news model with the centring and basis of a saved Recommender."""
     fixed = {name.removeprefix("news."): tensor for name, tensor in saved.items()}
-    return NewsModel(encoder, categories, len(fixed["head.weight"]), fixed)
+    return NewsModel(encoder, categories, len(fixed["head.weight"]), vector_step, fixed)

@@ -1,17 +1,14 @@
 """The round loop. It asks cohorts for noisy sums, and does not know who answers."""
 
-import math
 import time
-from collections.abc import Sequence
-
-import numpy as np
 
 from fednews.server.checkpoint import Checkpoint
 from fednews.server.learner import Learner
+from fednews.server.pooled_sum import PooledSum
 from fednews.shared.errors import InputError, RefusalError
 from fednews.shared.plan import Plan
 from fednews.shared.progress import Progress
-from fednews.shared.rounds import NoisySum, Round, Transport
+from fednews.shared.rounds import Round, Transport
 
 
 def train(
@@ -36,22 +33,12 @@ def train(
                 raise InputError(str(refusal)) from refusal
             tally.refusal = str(refusal)  # what was paid for so far is kept
             return
-        if devices := _step(learner, round_, sums, done=number / plan.rounds):
+        pooled = PooledSum.empty(learner.length)
+        for cohort, answer in zip(round_.cohorts, sums, strict=True):
+            pooled += PooledSum.of(cohort.mechanism, answer)
+        if pooled.devices:
+            learner.step(pooled.mean, pooled.noise, done=number / plan.rounds)
             tally.completed += 1
-            tally.updates += devices
+            tally.updates += pooled.devices
         tally.seconds += time.perf_counter() - start
         checkpoint.save(learner.state())
-
-
-def _step(learner: Learner, round_: Round, sums: Sequence[NoisySum | None], done: float) -> int:
-    """Step on the cohorts that were not abandoned, and return how many devices they had."""
-    total, variance, devices = np.zeros(learner.length), 0.0, 0
-    for cohort, answer in zip(round_.cohorts, sums, strict=True):
-        mechanism = cohort.mechanism
-        if answer is not None and answer.devices >= mechanism.min_survivors:
-            total += answer.total / mechanism.scale
-            variance += answer.devices * mechanism.share_variance / mechanism.scale**2
-            devices += answer.devices
-    if devices:  # every device counts once, whatever it clicked
-        learner.step(total / devices, math.sqrt(variance) / devices, done)
-    return devices

@@ -1,9 +1,11 @@
 """The settings of training: the models, the method and the privacy plan."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from fednews.server.options import Options
 from fednews.shared.accounting import Budget
 from fednews.shared.catalogue import InputShape
 from fednews.shared.mechanism import MAX_COHORT
@@ -13,9 +15,7 @@ Positive = Annotated[float, Field(gt=1e-12, lt=1e12, allow_inf_nan=False)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Settings(Options):
     method: Literal["private", "local", "central"] = Field(
         "private", description="Who adds the noise: the cohort, each device alone, or nobody."
     )
@@ -57,6 +57,9 @@ class Settings(BaseModel):
     dim: int = Field(
         384, ge=1, description="The most content values that devices hold for an article."
     )
+    vector_step: float = Field(
+        0.02, ge=0, le=0.25, description="What held values are rounded to. Larger is fewer bytes."
+    )
     components: int = Field(
         48, ge=0, description="Principal components in the basis, beside the categories."
     )
@@ -70,6 +73,13 @@ class Settings(BaseModel):
     momentum: Fraction = Field(0.5, description="The server's momentum.")
     encoder_learning_rate: Positive = Field(5e-5, description="Adam's step for encoder layers.")
     epochs: int = Field(2, ge=1, description="Passes over the pooled logs, for central.")
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where to compute.")
+
+    @field_validator("encoder")
+    @classmethod
+    def _absolute(cls, encoder: str) -> str:
+        """A run must find its encoder again from any folder."""
+        return str(Path(encoder).resolve()) if Path(encoder).is_dir() else encoder
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fednews.shared.errors import InputError
 
@@ -40,6 +41,7 @@ class Budget:
 
     epsilon: float
     delta: float
+    fixed_order: int | None = None  # of charges that were made under another budget
 
     def __post_init__(self) -> None:
         if not self.epsilon >= MIN_EPSILON:
@@ -50,7 +52,9 @@ class Budget:
     @cached_property
     def order(self) -> int:
         """The order at which this budget affords the least noise."""
-        return max(_ORDERS, key=lambda order: (self.epsilon - self._conversion(order)) / order)
+        return self.fixed_order or max(
+            _ORDERS, key=lambda order: (self.epsilon - self._conversion(order)) / order
+        )
 
     @property
     def renyi_limit(self) -> float:
@@ -61,6 +65,10 @@ class Budget:
     def exposure_limit(self) -> float:
         """What the chances that a reader's masks fail may add up to."""
         return EXPOSURE_SHARE * self.delta
+
+    def allows(self, spent: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Return whether each pair, of Rényi cost and chance that masks fail, is within it."""
+        return np.asarray((spent <= (self.renyi_limit, self.exposure_limit)).all(-1))
 
     def epsilon_after(self, renyi: float) -> float:
         """Return the ε, at this δ, of costs that add up to `renyi`."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 # A numpy array on a device, a torch tensor in the news model.
 Array = TypeVar("Array", bound=Any)
 TOPIC_SHARPNESS = 12
+MAX_CLICKS = 4  # of one impression, in training
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class InputShape:
     history: int
     impressions: int
     candidates: int
+
+    @property
+    def clicks(self) -> int:
+        return min(MAX_CLICKS, self.candidates // 2)
 
 
 def basis_features(content: Array, components: int, centres: Array) -> tuple[Array, Array]:
@@ -52,14 +57,17 @@ class BasisMap(NamedTuple, Generic[Array]):
         return rows
 
 
-def quantise(content: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float16]]:
-    """Return a byte for each value, and each article's step."""
-    steps = (np.abs(content).max(axis=1) / 127).clip(min=2**-14).astype(np.float16)
+def quantise(
+    content: NDArray[np.float32], step: float
+) -> tuple[NDArray[np.int8], NDArray[np.float16]]:
+    """Return a byte for each value, and each article's step: `step`, if a byte has room for it."""
+    steps = (np.abs(content).max(axis=1) / 127).clip(min=max(step, 2**-14)).astype(np.float16)
     return np.rint(content / steps[:, None]).astype(np.int8), steps
 
 
-def dequantise(codes: NDArray[np.int8], steps: NDArray[np.float16]) -> NDArray[np.float32]:
-    return np.multiply(codes, steps[:, None], dtype=np.float32)
+def dequantise(codes: NDArray[np.int8], steps: NDArray[np.floating]) -> NDArray[np.float32]:
+    content: NDArray[np.float32] = np.multiply(codes, steps[:, None], dtype=np.float32)
+    return content
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,14 @@ class Mechanism:
         noise = skellam_tail(self.share_variance * self.cohort, WRAP_CHANCE / self.length)
         return bool(self.cohort * self.sensitivity + noise < 2 ** (WORD_BITS - 1))
 
+    def could_sum_to(self, total: NDArray[np.int64], devices: int) -> bool:
+        """Whether devices that clip and add their noise could give this sum.
+
+        The noise's norm passes its mean by 8 standard deviations about once in 10^14.
+        """
+        noise = math.sqrt(devices * self.share_variance) * (math.sqrt(self.length) + 8)
+        return bool(np.linalg.norm(total.astype(np.float64)) <= devices * self.sensitivity + noise)
+
     def renyi(self, order: int) -> float:
         return skellam_renyi(order, self.guaranteed_variance, self.sensitivity, self.length)
 

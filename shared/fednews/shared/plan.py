@@ -61,7 +61,7 @@ class Plan:
     def mechanisms(self) -> dict[int, Mechanism]:
         """The mechanism for each size of cohort. Sizes differ by one at most."""
         size, larger = divmod(self.readers_per_round, self.cohorts_per_round)
-        return {n: self._calibrate(n) for n in ([size, size + 1] if larger else [size])}
+        return {n: self.calibrate(n) for n in ([size, size + 1] if larger else [size])}
 
     @property
     def epsilon(self) -> float:
@@ -84,7 +84,7 @@ class Plan:
         # Public. Shuffled only so that a round does not draw on one part of the roster.
         return np.random.default_rng(0).permutation(self.readers)
 
-    def _calibrate(self, cohort: int) -> Mechanism:
+    def calibrate(self, cohort: int) -> Mechanism:
         """Use the finest integers that leave room in a word for the cohort's sum and its noise."""
         survivors = cohort - math.floor(self.tolerated_dropouts * cohort)
         colluders = math.floor(self.tolerated_colluders * cohort)

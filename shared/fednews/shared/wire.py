@@ -1,9 +1,9 @@
 """Between the objects that code uses and the messages of wire.proto."""
 
+import io
 from dataclasses import asdict, fields
 
 import numpy as np
-import safetensors.numpy
 
 from fednews.shared import wire_pb2 as pb
 from fednews.shared.catalogue import BasisMap, Epoch, InputShape
@@ -29,10 +29,11 @@ def decode_mechanism(message: pb.Mechanism) -> Mechanism:
 
 def encode_publication(publication: Publication) -> bytes:
     epoch, shape = publication.epoch, publication.shape
-    arrays = {name: np.ascontiguousarray(array) for name, array in epoch.arrays.items()}
+    arrays = io.BytesIO()
+    np.savez(arrays, allow_pickle=False, **epoch.arrays)
     return pb.Publication(
         article_ids=epoch.ids,
-        arrays=safetensors.numpy.save(arrays),
+        arrays=arrays.getvalue(),
         directions=epoch.directions,
         model=publication.model,
         max_history=shape.history,
@@ -43,7 +44,7 @@ def encode_publication(publication: Publication) -> bytes:
 
 def decode_publication(data: bytes) -> Publication:
     message = pb.Publication.FromString(data)
-    arrays = safetensors.numpy.load(message.arrays)
+    arrays = dict(np.load(io.BytesIO(message.arrays), allow_pickle=False))
     basis = BasisMap(*(arrays.pop(name) for name in BasisMap._fields))
     epoch = Epoch(list(message.article_ids), basis=basis, directions=message.directions, **arrays)
     shape = InputShape(message.max_history, message.max_impressions, message.max_candidates)

@@ -3,6 +3,9 @@
 import math
 from typing import Any
 
+from fednews.server.service.settings import ServiceSettings
+from fednews.server.service.status import pacing
+from fednews.server.settings import Settings
 from fednews.shared.errors import InputError
 from fednews.shared.plan import Plan
 from fednews.simulations.config import Config
@@ -12,15 +15,21 @@ TYPICAL_LENGTH = 223
 NO_PRIVACY = dict.fromkeys(["epsilon", "delta", "noise_multiplier", "max_participations"])
 
 
-def budget(readers: int, config: Config | None = None) -> dict[str, Any]:
-    """Return the privacy figures of a run with this many readers, without any data."""
+def budget(
+    readers: int, config: Config | None = None, horizon: str | None = None
+) -> dict[str, Any]:
+    """Return the privacy figures of a run with this many readers, and their pace in time."""
     config = config or Config()
     if config.method == "central":
         raise InputError("the central method has no privacy budget")
     if readers < 1:
         raise InputError(f"readers must be at least 1, not {readers}")
     plan = config.plan(readers, TYPICAL_LENGTH)
-    return {"readers": readers, "rounds": plan.rounds, **describe_privacy(plan)}
+    facts = {"readers": readers, "rounds": plan.rounds, **describe_privacy(plan)}
+    if horizon is not None:
+        shared = config.model_dump(include=Settings.model_fields.keys() - {"stage_timeout", "dim"})
+        facts |= pacing(ServiceSettings.resolve(**shared, population=readers, horizon=horizon))
+    return facts
 
 
 def describe_privacy(plan: Plan) -> dict[str, Any]:

@@ -1,24 +1,18 @@
 """The `fednews` command. Each subcommand imports its function late, so that help is quick."""
 
-import inspect
 import json
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal
 
 import typer
 
 from fednews.client.policy import Policy
 from fednews.shared.errors import InputError
+from fednews.simulations import server_cli
 from fednews.simulations.config import Config
-from fednews.simulations.display import (
-    ConsoleProgress,
-    facts_table,
-    metrics_table,
-    plain_console,
-    show_run,
-)
+from fednews.simulations.display import facts_table, metrics_table, plain_console, show_run
+from fednews.simulations.flags import ConfigFile, Json, config_flags, console_progress, show
 
 app = typer.Typer(
     help="Train news recommenders without collecting anyone's clicks.",
@@ -28,12 +22,10 @@ app = typer.Typer(
     rich_markup_mode=None,  # its table cuts long flags short
 )
 cluster = typer.Typer(help="Train across real machines.", no_args_is_help=True)
+app.add_typer(server_cli.app)
 app.add_typer(cluster, name="cluster")
 
-Command = Callable[..., None]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
-ConfigFile = Annotated[Path | None, typer.Option(help="A TOML file of options. Flags win over it.")]
 Run = Annotated[Path, typer.Argument(help="A run folder.")]
 Split = Annotated[Path, typer.Option(help="A folder or zip with news.tsv and behaviors.tsv.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
@@ -46,31 +38,8 @@ PLAN_OPTIONS = (
 )
 
 
-def config_flags(*names: str) -> Callable[[Command], Command]:
-    """Give a command's `**options` a flag for each of these fields of Config."""
-
-    def flag(name: str) -> inspect.Parameter:
-        field = Config.model_fields[name]
-        kind, choices = field.annotation, None
-        if get_origin(kind) is Literal:
-            kind, choices = str, "|".join(get_args(kind))
-        default = False if field.default is None else str(field.default)
-        option = typer.Option(None, help=field.description, show_default=default, metavar=choices)
-        return inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind
-        )
-
-    def decorate(command: Command) -> Command:
-        *own, _ = inspect.signature(command).parameters.values()
-        flags = [flag(name) for name in names]
-        command.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
-        return command
-
-    return decorate
-
-
 @app.command("simulate")
-@config_flags(*Config.model_fields)
+@config_flags(Config, *Config.model_fields)
 def simulate_command(
     data: Annotated[Path, typer.Option(help="A folder with train/ and dev/.")],
     out: Annotated[Path, typer.Option(help="The run folder to write.")],
@@ -83,7 +52,7 @@ def simulate_command(
     resolved = Config.resolve(config, **options)
     from fednews.simulations.simulation import simulate
 
-    report = simulate(data, out, resolved, overwrite=overwrite, progress=_progress())
+    report = simulate(data, out, resolved, overwrite=overwrite, progress=console_progress())
     if as_json:
         print(json.dumps(report))
     else:
@@ -102,7 +71,7 @@ def evaluate_command(
     """Score a run on a split."""
     from fednews.simulations.evaluation import evaluate
 
-    result = evaluate(run, data, device=device, encoder=encoder, progress=_progress())
+    result = evaluate(run, data, device=device, encoder=encoder, progress=console_progress())
     if as_json:
         print(json.dumps(result))
     else:
@@ -123,7 +92,13 @@ def predict_command(
     from fednews.simulations.evaluation import predict
 
     predict(
-        run, data, out, overwrite=overwrite, device=device, encoder=encoder, progress=_progress()
+        run,
+        data,
+        out,
+        overwrite=overwrite,
+        device=device,
+        encoder=encoder,
+        progress=console_progress(),
     )
     plain_console().print(f"Ranks written to {out}")
 
@@ -135,7 +110,7 @@ def inspect_command(
     """Check a split, and count its readers, impressions, clicks and articles."""
     from fednews.simulations.mind import read_split
 
-    _show(read_split(split).counts(), as_json)
+    show(read_split(split).counts(), as_json)
 
 
 @app.command("generate")
@@ -147,19 +122,25 @@ def generate_command(
     """Invent a log in MIND's format."""
     from fednews.simulations.generator import generate
 
-    generate(folder, readers, seed, _progress())
+    generate(folder, readers, seed, console_progress())
     plain_console().print(f"Log written to {folder}")
 
 
 @app.command("budget")
-@config_flags(*PLAN_OPTIONS)
+@config_flags(Config, *PLAN_OPTIONS)
 def budget_command(
-    readers: Readers, config: ConfigFile = None, as_json: Json = False, **options: Any
+    readers: Annotated[int, typer.Option("--readers", "--population", help="Readers or devices.")],
+    horizon: Annotated[
+        str | None, typer.Option(help="Also pace the plan over this time, like 90d.")
+    ] = None,
+    config: ConfigFile = None,
+    as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Show the noise that a plan needs."""
     from fednews.simulations.budget import budget
 
-    _show(budget(readers, Config.resolve(config, **options)), as_json)
+    show(budget(readers, Config.resolve(config, **options), horizon), as_json)
 
 
 @app.command("shard")
@@ -228,14 +209,3 @@ def main() -> None:
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
-
-
-def _progress() -> ConsoleProgress:
-    return ConsoleProgress(plain_console(stderr=True))
-
-
-def _show(facts: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(facts))
-    else:
-        plain_console().print(facts_table(facts))

@@ -12,6 +12,7 @@ from rich.table import Table
 from fednews.shared.progress import Step
 
 METRICS = {"auc": "AUC", "mrr": "MRR", "ndcg5": "nDCG@5", "ndcg10": "nDCG@10"}
+_SAID_IN_WORDS = ("rounds", "epsilon", "delta", "horizons_begun")
 
 
 def plain_console(stderr: bool = False) -> Console:
@@ -53,6 +54,26 @@ def facts_table(facts: Mapping[str, object]) -> Table:
         form = "," if isinstance(value, int) else ".4g" if isinstance(value, float) else ""
         table.add_row(name.replace("_", " "), "none" if value is None else format(value, form))
     return table
+
+
+def show_status(console: Console, status: Mapping[str, Any]) -> None:
+    facts = {name: value for name, value in status.items() if name not in _SAID_IN_WORDS}
+    facts["cohorts"] = ", ".join(f"{n:,} {outcome}" for outcome, n in status["cohorts"].items())
+    facts["budgets_run_out"] = status["budgets_run_out"] or "not within this horizon"
+    console.print(facts_table(facts))
+    table = Table("round", "version", "invited", "summed", "floor AUC", "model's gain", box=None)
+    for each in status["rounds"]:
+        figures = ["lost in the noise", ""]
+        if quality := each["quality"]:
+            floor, model = 100 * quality["floor_auc"], 100 * quality["model_auc"]
+            figures = [
+                f"{floor:.1f} ± {100 * quality['auc_margin']:.1f}",
+                f"{model - floor:+.1f} ± {100 * quality['gain_margin']:.1f}",
+            ]
+        counts = (f"{each[name]:,}" for name in ("round", "version", "invited", "devices"))
+        table.add_row(*counts, *figures)
+    if status["rounds"]:
+        console.print("", table)
 
 
 def show_run(console: Console, report: Mapping[str, Any], folder: object) -> None:

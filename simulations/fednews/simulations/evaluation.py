@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fednews.server.recommender import Recommender
 from fednews.shared.atomic import atomic_file
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 from fednews.simulations.log import Log
 from fednews.simulations.metrics import measure, ranks
 from fednews.simulations.mind import read_split
-from fednews.simulations.run_folder import load_recommender
 from fednews.simulations.scoring import score
 from fednews.simulations.splits import check_scorable, read_labelled
 
@@ -61,5 +61,5 @@ def predict(
 def _scores(
     run: Path, log: Log, device: str, encoder: str | None, progress: Progress
 ) -> NDArray[np.float32]:
-    recommender = load_recommender(run, device, encoder)
+    recommender = Recommender.load(run, device, encoder)
     return score(recommender, recommender.news.encode(log.articles, progress), log)

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fednews.server.device_model import MAX_CLICKS, Batch
+from fednews.server.device_model import Batch
 from fednews.server.shelf import ABSENT
 from fednews.shared.catalogue import InputShape
 from fednews.simulations.log import Log, Ragged
@@ -63,7 +63,7 @@ class Examples:
         shown = log.candidates
         known = (numbers != ABSENT)[shown.values]
         clicks, skips = log.labels & known, ~log.labels & known
-        clicks &= shown.rank(clicks) < min(MAX_CLICKS, shape.candidates // 2)
+        clicks &= shown.rank(clicks) < shape.clicks
         skips &= shown.rank(skips) < np.repeat(
             shape.candidates - shown.count(clicks), shown.lengths
         )

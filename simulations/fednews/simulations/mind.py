@@ -32,8 +32,8 @@ def _existing_split(data: Path, name: str) -> Path | None:
     return next((path for path in (data / name, data / f"{name}.zip") if path.exists()), None)
 
 
-def read_articles(split: Path) -> Articles:
-    file = TsvFile(split, "news.tsv")
+def read_articles(split: Path, name: str = "news.tsv") -> Articles:
+    file = TsvFile(split, name)
     blocks = [_columns(block, _NEWS_COLUMNS) for block in file.blocks()]
     if not blocks:
         raise InputError(f"{file.path} has no articles")

@@ -5,13 +5,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-from fednews.server.recommender import Recommender
+from fednews.server.recommender import WEIGHTS, Recommender
 from fednews.shared.atomic import atomic_folder, is_vacant
 from fednews.shared.errors import InputError
 from fednews.simulations.config import Config
 
 FORMAT = 1
-REPORT, CONFIG, WEIGHTS = "run.json", "config.toml", "weights.safetensors"
+REPORT, CONFIG = "run.json", "config.toml"
 
 
 def unfinished(folder: Path) -> Path:
@@ -44,9 +44,3 @@ def write_run(
         (draft / CONFIG).write_text(config.to_toml(), "utf-8")
         provenance = {name: report[name] for name in ("data", "method", "privacy", "seeded")}
         recommender.save(draft / WEIGHTS, provenance)
-
-
-def load_recommender(folder: Path, device: str, encoder: str | None) -> Recommender:
-    if not (folder / WEIGHTS).is_file():
-        raise InputError(f"{folder} is not a run: {folder / WEIGHTS} is missing")
-    return Recommender.load(folder / WEIGHTS, device, encoder)

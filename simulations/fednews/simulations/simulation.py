@@ -136,7 +136,9 @@ def _terms(
 def _refit(recommender: Recommender, catalogue: Articles, checkpoint: Checkpoint) -> Encoded:
     """Take the checkpoint's centring and basis: another machine may fit slightly different ones."""
     news = recommender.news
-    recommender.news = restart_news(news.encoder, news.categories, checkpoint.tensors)
+    recommender.news = restart_news(
+        news.encoder, news.categories, news.vector_step, checkpoint.tensors
+    )
     return recommender.news.encode(catalogue)
 
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils import vector_to_parameters
 
-from fednews.server.device_model import DeviceModel
+from fednews.server.device_model import DeviceModel, click_losses
 from fednews.server.hardware import Hardware
 from fednews.server.shelf import Shelf
 from fednews.shared.rounds import Publication
@@ -52,8 +52,8 @@ class VirtualClients:
         vector_to_parameters(vector, self._model.parameters())
 
     def _losses(self, model: DeviceModel, impressions: Tensor) -> Tensor:
-        losses: Tensor = model(self._shelf, self._examples.batch(impressions))
-        return losses
+        batch = self._examples.batch(impressions)
+        return click_losses(model(self._shelf, batch), batch)
 
     def _chunks(self, readers: NDArray[np.int64]) -> list[tuple[NDArray[np.int64], Tensor]]:
         """Group readers of like size: their places in `readers`, and their impressions.

@@ -1,0 +1,199 @@
+"""All that the SDK sends and receives. Each call has a deadline and a connection of its own."""
+
+import queue
+import random
+import re
+import threading
+import time
+import urllib.request
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from http.client import HTTPException
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import grpc
+from google.protobuf.message import Message
+
+from fednews.shared.errors import DismissalError, InputError, NetworkError, RefusalError
+from fednews.shared.gateway import calls
+from fednews.shared.gateway import gateway_pb2 as pb
+
+TRIES = 3
+FIRST_PAUSE = 0.5
+FETCH_TIMEOUTS = 12  # a download may take this many times as long as a small call
+_PASSING = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED", "CANCELLED", "INTERNAL"}
+_BAD_CERTIFICATE = re.compile(r"certificate|hostname verification|peer name", re.IGNORECASE)
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """One message, without the headers of HTTP/2 and TLS."""
+
+    time: datetime
+    what: str
+    sent: int
+    received: int
+
+
+class Connection:
+    def __init__(
+        self, server: str, authority: Path | None, files: str | None, timeout: float
+    ) -> None:
+        host, port = calls.split_address(server)
+        self._server, self._files, self._timeout = f"{host}:{port}", files, timeout
+        self._options: list[tuple[str, int]] = [
+            ("grpc.max_receive_message_length", calls.MAX_FILE_BYTES + 16),
+            ("grpc.use_local_subchannel_pool", 1),  # so that a retry really dials again
+            ("grpc.enable_http_proxy", int(not calls.is_loopback(host))),
+        ]
+        self._credentials = None
+        if authority or not calls.is_loopback(host):
+            trusted = authority.read_bytes() if authority else None
+            if trusted is not None and b"BEGIN CERTIFICATE" not in trusted:
+                raise InputError(f"{authority} holds no certificate in PEM format")
+            self._credentials = grpc.ssl_channel_credentials(trusted)
+        if files:
+            url = urlsplit(files)
+            if url.scheme not in ["https", *["http"] * calls.is_loopback(url.hostname or "")]:
+                raise InputError(f"files must be an https address, not {files!r}")
+        self.closed = threading.Event()
+        self.transfers: deque[Transfer] = deque(maxlen=1000)
+        self._channels: set[grpc.Channel] = set()
+
+    def close(self) -> None:
+        """End the calls that are under way."""
+        self.closed.set()
+        for channel in self._channels.copy():
+            channel.close()
+
+    def look(self) -> pb.Notice:
+        notice = calls.parse(
+            pb.Notice, self._ask("Look", pb.LookRequest(), "request for the notice")
+        )
+        if notice.version != calls.VERSION:
+            raise RefusalError(f"the server speaks version {notice.version}; upgrade the app")
+        return notice
+
+    def enrol(self, token: str, identity: bytes) -> None:
+        self._ask("Enrol", pb.Enrolment(token=token, identity=identity), "token and public key")
+
+    def fetch(self, names: Sequence[bytes]) -> dict[bytes, bytes]:
+        def attempt() -> dict[bytes, bytes]:
+            contents = self._from_cdn(names) if self._files else self._from_gateway(names)
+            if [calls.file_name(content) for content in contents] != list(names):
+                raise NetworkError("a download was damaged: its hash is not its name")
+            self._note("request for public files", 34 * len(names), sum(map(len, contents)))
+            return dict(zip(names, contents, strict=True))
+
+        return self._retrying(attempt)
+
+    @contextmanager
+    def conversation(self, seconds: float) -> Iterator["Conversation"]:
+        """It is never retried: a device that loses its connection has dropped out."""
+        outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        with self._channel() as channel:
+            call: Any = channel.stream_stream(f"/{calls.SERVICE}/Participate")
+            try:
+                inbox = call(iter(outbox.get, None), timeout=seconds + self._timeout)
+                yield Conversation(inbox, outbox.put, self._note)
+            finally:
+                outbox.put(None)
+
+    def _ask(self, method: str, request: Message, what: str) -> bytes:
+        def attempt() -> bytes:
+            with self._channel() as channel:
+                call: Any = channel.unary_unary(f"/{calls.SERVICE}/{method}")
+                answer: bytes = call(request.SerializeToString(), timeout=self._timeout)
+            self._note(what, request.ByteSize(), len(answer))
+            return answer
+
+        return self._retrying(attempt)
+
+    def _from_gateway(self, names: Sequence[bytes]) -> list[bytes]:
+        with self._channel() as channel:
+            call: Any = channel.unary_stream(f"/{calls.SERVICE}/Fetch")
+            request = pb.FetchRequest(names=names).SerializeToString()
+            files = call(request, timeout=FETCH_TIMEOUTS * self._timeout)
+            return [calls.parse(pb.File, f).content for f in islice(files, len(names) + 1)]
+
+    def _from_cdn(self, names: Sequence[bytes]) -> list[bytes]:
+        deadline = time.monotonic() + FETCH_TIMEOUTS * self._timeout
+        contents = []
+        for name in names:
+            url, content = f"{str(self._files).rstrip('/')}/{name.hex()}", bytearray()
+            try:
+                with urllib.request.urlopen(url, timeout=self._timeout) as response:
+                    while len(content) <= calls.MAX_FILE_BYTES and (part := response.read1(2**16)):
+                        content += part
+                        if time.monotonic() > deadline or self.closed.is_set():
+                            raise TimeoutError("it took too long")
+            except (OSError, HTTPException) as error:
+                raise NetworkError(f"cannot download {url}: {error}") from error
+            contents.append(bytes(content))
+        return contents
+
+    def _retrying(self, attempt: Callable[[], Result]) -> Result:
+        for tried in range(TRIES - 1):
+            try:
+                return attempt()
+            except NetworkError:
+                if self.closed.wait(FIRST_PAUSE * 2**tried * random.uniform(0.5, 1.5)):
+                    raise
+        return attempt()
+
+    @contextmanager
+    def _channel(self) -> Iterator[grpc.Channel]:
+        target = f"dns:///{self._server}"
+        if self._credentials:
+            channel = grpc.secure_channel(target, self._credentials, self._options)
+        else:
+            channel = grpc.insecure_channel(target, self._options)
+        self._channels.add(channel)
+        try:
+            if self.closed.is_set():
+                raise NetworkError("the client is closed")
+            yield channel
+        except grpc.RpcError as error:
+            raise self._explain(error.code().name, (error.details() or "")[:400]) from None
+        except ValueError:
+            if self.closed.is_set():  # grpc's word for a channel that was closed meanwhile
+                raise NetworkError("the client is closed") from None
+            raise
+        finally:
+            self._channels.discard(channel)
+            channel.close()
+
+    def _explain(self, code: str, details: str) -> Exception:
+        if code == "UNAVAILABLE" and _BAD_CERTIFICATE.search(details):
+            return RefusalError(f"the certificate of {self._server} is not trusted: {details}")
+        if code in _PASSING:
+            return NetworkError(f"cannot reach {self._server}: {details}")
+        return (DismissalError if code == "ABORTED" else RefusalError)(details)
+
+    def _note(self, what: str, sent: int, received: int) -> None:
+        self.transfers.append(Transfer(datetime.now(UTC), what, sent, received))
+
+
+@dataclass
+class Conversation:
+    _inbox: Iterator[bytes]
+    _put: Callable[[bytes], None]
+    _note: Callable[[str, int, int], None]
+    _heard: int = 0
+
+    def receive(self) -> pb.Frame:
+        """Return an empty frame if the server has finished."""
+        data = next(self._inbox, b"")
+        self._heard = len(data)
+        return calls.parse(pb.Frame, data)
+
+    def send(self, what: str, frame: pb.Frame) -> None:
+        self._put(frame.SerializeToString())
+        self._note(what, frame.ByteSize(), self._heard)

@@ -1,0 +1,124 @@
+"""A catalogue and a model that belong together: loading them, and moving on to the next."""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from fednews.client.catalogue import Catalogue, listed_articles
+from fednews.client.connection import Connection
+from fednews.client.graph import Graph
+from fednews.client.history import History
+from fednews.client.model import Model
+from fednews.shared.database import Database
+from fednews.shared.errors import StorageError
+from fednews.shared.gateway import gateway_pb2 as pb
+from fednews.shared.gateway.calls import file_name, parse
+
+FILES_A_CALL = 8  # each call's files are stored at once, so a broken sync loses little
+Loaded = TypeVar("Loaded")
+# Files are public and named by their content, so readers in one process share what they hold.
+_loaded: WeakValueDictionary[tuple[type, bytes], Any] = WeakValueDictionary()
+_loading = threading.Lock()
+
+
+class MissingFileError(StorageError):
+    """Another process has moved the store on, or a stored file is damaged."""
+
+
+@dataclass(frozen=True)
+class Edition:
+    names: tuple[bytes, bytes]  # of the manifest and the model
+    files: frozenset[bytes]
+    catalogue: Catalogue
+    model: Model
+
+    @classmethod
+    def load(cls, store: Database, names: tuple[bytes, bytes]) -> "Edition":
+        def read(name: bytes) -> bytes:
+            return _read(store, name)
+
+        manifest, model, files = _contents(store, names)
+        catalogue = _shared(Catalogue, names[0], lambda: Catalogue(manifest, read))
+        score = _shared(Graph, model.score_graph, lambda: Graph(read(model.score_graph)))
+        update = _shared(Graph, model.update_graph, lambda: Graph(read(model.update_graph)))
+        return cls(names, frozenset(files), catalogue, Model(model, score, update))
+
+    @classmethod
+    def download(
+        cls, store: Database, connection: Connection, names: tuple[bytes, bytes]
+    ) -> "Edition":
+        """What is asked for depends on which files the store has, never on clicks."""
+        _fetch_missing(store, connection, names)
+        _fetch_missing(store, connection, _contents(store, names)[2])
+        return cls.load(store, names)
+
+    def kept(self, db: sqlite3.Connection) -> dict[str, bytes]:
+        query = "SELECT article, vector FROM kept WHERE space = ? AND length(vector) = ?"
+        return dict(db.execute(query, (self.catalogue.space, self.catalogue.dim + 8)))
+
+    def adopt(self, db: sqlite3.Connection, history: History, old: "Edition | None") -> None:
+        """Make this the store's edition, and drop all other files."""
+        stored = {name for [name] in db.execute("SELECT name FROM files")}
+        if not self.files <= stored:
+            raise MissingFileError("another process is syncing this store")
+        if old and old.catalogue is not self.catalogue:
+            self._keep_vectors(db, history, old)
+        db.executemany("DELETE FROM files WHERE name = ?", [[n] for n in stored - self.files])
+        db.execute("UPDATE device SET manifest = ?, model = ?", self.names)
+
+    def _keep_vectors(self, db: sqlite3.Connection, history: History, old: "Edition") -> None:
+        """No device asks for an article by id, so it keeps those that its history still reads."""
+        rows, shape = old.catalogue.rows, self.model.shape
+        kept = old.kept(db)
+        needed = set(history.clicks(shape.history))
+        for example in history.examples(shape, lambda article: article in rows or article in kept):
+            needed.update(example.history, example.candidates)
+        leaving = {a for a in needed if a not in self.catalogue.rows and (a in rows or a in kept)}
+        db.execute("DELETE FROM kept")
+        if leaving and old.catalogue.space == self.catalogue.space:
+            for article, impression in history.last_impressions(leaving).items():
+                vector = old.catalogue.gather([article], 1, kept).pack()
+                row = (article, self.catalogue.space, vector, impression)
+                db.execute("INSERT INTO kept VALUES (?, ?, ?, ?)", row)
+
+
+def _contents(
+    store: Database, names: tuple[bytes, bytes]
+) -> tuple[pb.Manifest, pb.Model, list[bytes]]:
+    manifest = parse(pb.Manifest, _read(store, names[0]))
+    model = parse(pb.Model, _read(store, names[1]))
+    listed_articles(manifest)
+    bundles = [entry.name for entry in manifest.entries]
+    return manifest, model, [*names, model.score_graph, model.update_graph, *bundles]
+
+
+def _fetch_missing(store: Database, connection: Connection, names: Iterable[bytes]) -> None:
+    with store.reading() as db:
+        stored = {name for [name] in db.execute("SELECT name FROM files")}
+    missing = [name for name in dict.fromkeys(names) if name not in stored]
+    for start in range(0, len(missing), FILES_A_CALL):
+        files = connection.fetch(missing[start : start + FILES_A_CALL])
+        with store.writing() as db:
+            db.executemany("INSERT OR IGNORE INTO files VALUES (?, ?)", files.items())
+
+
+def _read(store: Database, name: bytes) -> bytes:
+    with store.reading() as db:
+        row = db.execute("SELECT content FROM files WHERE name = ?", (name,)).fetchone()
+    if row and file_name(row[0]) == name:
+        return bytes(row[0])
+    if row:
+        with store.writing() as db:
+            db.execute("DELETE FROM files WHERE name = ?", (name,))
+    raise MissingFileError(f"{store.path} lacks a file of its catalogue; sync again")
+
+
+def _shared(kind: type[Loaded], name: bytes, load: Callable[[], Loaded]) -> Loaded:
+    found: Loaded | None = _loaded.get((kind, name))
+    if found is None:
+        with _loading:
+            found = _loaded[kind, name] = _loaded.get((kind, name)) or load()
+    return found

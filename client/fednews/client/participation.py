@@ -1,0 +1,148 @@
+"""One round, from the device's side of the gateway.
+
+The vector is computed first, in a slot of fixed length. After that nothing reads a click, so what
+is sent, and when, is the same whatever the reader did.
+"""
+
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from numpy.typing import NDArray
+
+from fednews.client.connection import Connection, Conversation
+from fednews.client.edition import Edition
+from fednews.client.graph import Stop
+from fednews.client.history import History
+from fednews.client.policy import Policy
+from fednews.client.spending import Account
+from fednews.client.store import DeviceRecord
+from fednews.shared import wire
+from fednews.shared.aggregation.device import DeviceRound, Invitation
+from fednews.shared.database import Database
+from fednews.shared.errors import DismissalError, NetworkError, RefusalError, StorageError
+from fednews.shared.gateway import calls
+from fednews.shared.gateway import gateway_pb2 as pb
+from fednews.shared.randomness import Randomness
+from fednews.shared.rounds import hash_weights
+
+OPTED_OUT = "the reader has opted out of training"
+_LATER_REPLIES = ["sealed shares", "noised and masked vector", "neighbours' shares"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of `participate`. It never depends on clicks, and is true if it "contributed".
+
+    "dropped" was charged but did not finish. "idle", "refused" and "offline" cost nothing.
+    """
+
+    status: Literal["contributed", "dropped", "idle", "refused", "offline"]
+    reason: str = ""
+
+    def __bool__(self) -> bool:
+        return self.status == "contributed"
+
+    @classmethod
+    def of(cls, error: Exception) -> "Outcome":
+        if isinstance(error, DismissalError):
+            return cls("idle", str(error))
+        return cls("offline" if isinstance(error, NetworkError) else "refused", str(error))
+
+
+class Participation:
+    def __init__(
+        self, store: Database, policy: Policy, connection: Connection, edition: Edition
+    ) -> None:
+        self._store, self._policy, self._connection = store, policy, connection
+        self._edition = edition
+        self._charged = False
+        with store.reading() as db:
+            self._device = DeviceRecord.read(db)
+        self._identity = Ed25519PrivateKey.from_private_bytes(self._device.identity)
+
+    def run(self, offer: pb.Offer, wait: float) -> Outcome:
+        try:
+            self._take_part(offer, wait)
+        except (RefusalError, NetworkError, StorageError) as error:
+            return Outcome("dropped", str(error)) if self._charged else Outcome.of(error)
+        return Outcome("contributed")
+
+    def _take_part(self, offer: pb.Offer, wait: float) -> None:
+        # The offer binds nobody. It spares a cohort a device that would only refuse.
+        proposed = wire.decode_mechanism(offer.mechanism)
+        self._policy.check(proposed)
+        with self._store.reading() as db:
+            Account(db, self._policy).check(proposed)
+        if proposed.length > calls.MAX_LENGTH:
+            raise RefusalError(f"the round's vector has over {calls.MAX_LENGTH:,} values")
+        vector = self._vector_on_time(proposed.length)
+        stage = (
+            offer.stage_seconds
+            if 0 < offer.stage_seconds < calls.MAX_STAGE_SECONDS
+            else calls.MAX_STAGE_SECONDS
+        )
+        # A stage's worth again for the server's own work between the four.
+        with self._connection.conversation(wait + 5 * stage) as server:
+            self._ask_to_join(server, wait)
+            device, keys = self._accept(Invitation.parse(server.receive().stage), vector)
+            server.send("public keys for the round", pb.Frame(stage=keys))
+            for what in _LATER_REPLIES:
+                server.send(what, pb.Frame(stage=device.answer(server.receive().stage)))
+            server.receive()  # the end, which shows that the last reply arrived
+
+    def _vector_on_time(self, length: int) -> NDArray[np.float32]:
+        """An error or an overrun gives zeros, at the same moment as success would."""
+        due = time.monotonic() + self._policy.compute_seconds
+        results, stop, edition = [np.zeros(length, np.float32)], Stop(), self._edition
+
+        def compute() -> None:
+            with suppress(Exception):
+                with self._store.reading() as db:
+                    kept, rows = edition.kept(db), edition.catalogue.rows
+                    examples = History(db, self._policy.retention_days).examples(
+                        edition.model.shape, lambda article: article in rows or article in kept
+                    )
+                results.append(
+                    edition.model.update(edition.catalogue, kept, examples, length, stop)
+                )
+
+        threading.Thread(target=compute, name="fednews-update").start()
+        self._connection.closed.wait(due - time.monotonic())
+        stop()
+        return results[-1]
+
+    def _ask_to_join(self, server: Conversation, wait: float) -> None:
+        challenge = server.receive().challenge
+        if len(challenge) != calls.CHALLENGE_BYTES:
+            raise RefusalError("the server sent no challenge")
+        join = pb.Join(
+            identity=self._identity.public_key().public_bytes_raw(),
+            signature=self._identity.sign(calls.signed_challenge(challenge)),
+            model=self._edition.names[1],
+            min_cohort=self._policy.min_cohort,
+            wait_seconds=wait,
+        )
+        server.send("request to join", pb.Frame(join=join))
+
+    def _accept(
+        self, invitation: Invitation, vector: NDArray[np.float32]
+    ) -> tuple[DeviceRound, bytes]:
+        mechanism = invitation.mechanism
+        self._policy.check(mechanism)
+        if mechanism.length != len(vector):
+            raise RefusalError("the invitation is for vectors of another length than the offer")
+        with self._store.writing() as db:
+            # The reader may have changed their mind while the device waited.
+            now = DeviceRecord.read(db)
+            if not now.training:
+                raise RefusalError(OPTED_OUT)
+            Account(db, self._policy).charge(mechanism, invitation.round_id)
+        self._charged = True
+        upload = mechanism.privatise(vector * (now.erasures == self._device.erasures), Randomness())
+        weights_hash = hash_weights(self._edition.model.weights)
+        return DeviceRound.join(invitation, upload, weights_hash, self._identity)

@@ -1,0 +1,1 @@
+"""`fednews serve`: training with SDK devices that come and go."""

@@ -1,0 +1,88 @@
+"""The operator's catalogue. An article is live, retired, or gone from the public files too."""
+
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+from fednews.server.service.state import State, fact, set_fact
+from fednews.shared.errors import InputError
+from fednews.shared.gateway.bundle import MAX_LIVE_ARTICLES, Article
+
+_LATEST = (
+    "SELECT number, title, category, url, standing FROM articles WHERE id = ? ORDER BY number DESC"
+)
+_FIELDS = "id, title, category, url, published"
+_INSERT = f"INSERT INTO articles ({_FIELDS}) VALUES (?, ?, ?, ?, ?)"
+_RETIRE = "UPDATE articles SET standing = 'retired' WHERE standing = 'live' AND "
+
+
+def add(
+    state: State, articles: Sequence[Article], *, correct: bool = True, restore: bool = False
+) -> dict[str, int]:
+    """Add new articles, and correct known ones. A retired one comes back only with `restore`."""
+    now = int(time.time())
+    counts = Counter(dict.fromkeys(["added", "corrected", "unchanged", "still_retired"], 0))
+
+    def published(article: Article) -> int:
+        return max(0, min(now, int(article.published.timestamp()))) if article.published else now
+
+    with state.database.writing() as db:
+        for article in sorted(articles, key=published):
+            text, since = [article.title, article.category, article.url], published(article)
+            number, *old, standing = db.execute(_LATEST, (article.id,)).fetchone() or (None, None)
+            if standing == "live" and (old == text or not correct):
+                counts["unchanged"] += 1
+            elif number and standing != "live" and not restore:
+                counts["still_retired"] += 1
+            else:
+                if standing == "live":
+                    [[first]] = db.execute(_RETIRE + "number = ? RETURNING published", (number,))
+                    since = since if article.published else first
+                counts["corrected" if standing == "live" else "added"] += 1
+                db.execute(_INSERT, (article.id, *text, since))
+                db.execute(
+                    "INSERT OR IGNORE INTO categories (name) VALUES (?)", (article.category,)
+                )
+        if (live := count_live(db)) > MAX_LIVE_ARTICLES:
+            raise InputError(
+                f"that would make {live:,} live articles, and devices hold {MAX_LIVE_ARTICLES:,}; "
+                "retire some first"
+            )
+        if counts["added"] or counts["corrected"]:
+            _mark_changed(db)
+    return {**counts, "live": live}
+
+
+def retire(
+    state: State, ids: Iterable[str] = (), older_than: float | None = None
+) -> dict[str, int]:
+    """Retire these articles, and those published more than `older_than` seconds ago."""
+    with state.database.writing() as db:
+        before = count_live(db)
+        for id_ in ids:
+            if not (row := db.execute(_LATEST, (id_,)).fetchone()):
+                raise InputError(f"no article has the id {id_!r}; none was retired")
+            db.execute(_RETIRE + "number = ?", row[:1])
+        if older_than is not None:
+            db.execute(_RETIRE + "published < ?", (time.time() - older_than,))
+        if (live := count_live(db)) < before:
+            _mark_changed(db)
+    return {"retired": before - live, "live": live}
+
+
+def count_live(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT count() FROM articles WHERE standing = 'live'").fetchone()[0])
+
+
+def select(db: sqlite3.Connection, condition: str, *values: object) -> list[Article]:
+    query = f"SELECT {_FIELDS} FROM articles WHERE {condition} ORDER BY number"
+    return [
+        Article(id_, title, category, url, datetime.fromtimestamp(published, UTC))
+        for id_, title, category, url, published in db.execute(query, values)
+    ]
+
+
+def _mark_changed(db: sqlite3.Connection) -> None:
+    set_fact(db, "revision", (fact(db, "revision") or 0) + 1)

@@ -1,0 +1,107 @@
+"""Checking a server's options against its state folder, and starting it."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fednews.server.service import articles
+from fednews.server.service.endpoint import Endpoint
+from fednews.server.service.schedule import abandon_running
+from fednews.server.service.settings import MODEL_OPTIONS, PROMISE_OPTIONS, ServiceSettings
+from fednews.server.service.state import State, fact, set_fact
+from fednews.server.service.versions import Version
+from fednews.shared.errors import InputError
+from fednews.shared.gateway.bundle import Article
+from fednews.shared.gateway.calls import MAX_SLOTS
+from fednews.shared.progress import Progress, silent
+
+
+def serve(
+    folder: Path | str,
+    catalogue: Sequence[Article] = (),
+    endpoint: Endpoint | None = None,
+    *,
+    config: Path | str | None = None,
+    start_from: Path | str | None = None,
+    public_logs: bool = False,
+    progress: Progress = silent,
+    ready: Callable[[str], None] = lambda address: None,
+    stop: threading.Event | None = None,
+    **options: Any,
+) -> None:
+    """Serve until `stop` is set. An option that is not given keeps its last value."""
+    if start_from and not public_logs:
+        raise InputError(
+            f"{start_from} was trained on logs that this server's guarantee does not cover; "
+            "set public_logs to declare them public, or outside the guarantee"
+        )
+    if not (Path(folder) / "state.db").exists():  # refuse before anything is written
+        _check(ServiceSettings.resolve(config, **options))
+        if not catalogue:
+            raise InputError(f"{folder} is a new state folder, so it needs a catalogue")
+    state, run = State.open(folder, create=True), Path(start_from) if start_from else None
+    try:
+        lock = FileLock(state.lock).acquire(timeout=1)  # a status command holds it for a moment
+    except Timeout as error:
+        raise InputError(f"another server is running in {folder}") from error
+    with lock:
+        settings, encoder = _settle(state, config, options, run)
+        articles.add(state, catalogue, correct=False)  # the file may be older than the state
+        _allow_many_connections()
+        from fednews.server.service.running import Server  # imports torch, which takes seconds
+
+        async def main() -> None:
+            server = Server(state, settings, run, encoder, progress, stop or threading.Event())
+            await server.run(endpoint or Endpoint(), ready)
+
+        asyncio.run(main())
+
+
+def _settle(
+    state: State, config: Path | str | None, options: dict[str, Any], run: Path | None
+) -> tuple[ServiceSettings, str | None]:
+    """Return the settings, and the encoder if the operator has ever named one."""
+    with state.database.writing() as db:
+        stored, has_model = fact(db, "settings") or {}, Version.current(db) is not None
+        fixed = list(MODEL_OPTIONS if has_model else ())
+        if db.execute("SELECT 1 FROM cohorts").fetchone():
+            fixed += PROMISE_OPTIONS
+        old = ServiceSettings(**stored)
+        base = stored if has_model else {}
+        settings = _check(ServiceSettings.over(base, config, options))
+        for name in fixed:
+            if getattr(settings, name) != getattr(old, name):
+                raise InputError(
+                    f"{state.folder} has {name} = {getattr(old, name)}, which can no longer change"
+                )
+        if run and has_model and fact(db, "start") != str(run.resolve()):
+            raise InputError(f"{state.folder} already has a model, and cannot start from {run}")
+        # Defaults are stored too, so that a later release's cannot change a running plan.
+        named = "encoder" in settings.model_fields_set
+        set_fact(db, "settings", settings.model_dump(exclude=set() if named else {"encoder"}))
+        set_fact(db, "address", None)
+        abandon_running(db)
+    return settings, settings.encoder if named else None
+
+
+def _check(settings: ServiceSettings) -> ServiceSettings:
+    settings.plan(settings.population, length=1).calibrate(settings.min_cohort)
+    if settings.max_impressions * (settings.max_history + settings.max_candidates) > MAX_SLOTS:
+        raise InputError(
+            f"max_impressions × (max_history + max_candidates) may be at most {MAX_SLOTS:,}"
+        )
+    return settings
+
+
+def _allow_many_connections() -> None:
+    """Each waiting device holds one, and the usual limit of 1,024 is below a cohort."""
+    with suppress(ImportError, ValueError, OSError):  # not every system has it, or allows it
+        import resource
+
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

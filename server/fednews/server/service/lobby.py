@@ -1,0 +1,122 @@
+"""Where devices wait until there are enough of them for a cohort."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from fednews.server.service import schedule
+from fednews.server.service.cohort import Cohort, Guest
+from fednews.server.service.settings import ServiceSettings
+from fednews.server.service.state import State
+from fednews.shared.errors import DismissalError, InputError
+from fednews.shared.gateway import gateway_pb2 as pb
+from fednews.shared.plan import Plan
+
+# Devices that may be connected at once, in largest cohorts.
+CAPACITY = 3
+log = logging.getLogger("fednews")
+
+
+@dataclass
+class Call:
+    """An open round, for one version of the model."""
+
+    slot: schedule.Slot
+    version: int
+    model: bytes  # its file's name
+    weights_hash: bytes
+    plan: Plan
+    offer: pb.Offer
+    room: int
+
+
+class Lobby:
+    def __init__(self, state: State, settings: ServiceSettings) -> None:
+        self.call: Call | None = None
+        self.waiting: dict[bytes, Guest] = {}  # in order of arrival
+        self._state, self._settings = state, settings
+        # Held until a device's cohort has ended, by which time its turn is on disk.
+        self._present: set[bytes] = set()
+        self._cohorts: set[asyncio.Task[None]] = set()
+
+    @contextmanager
+    def visit(self, guest: Guest) -> Iterator[None]:
+        if guest.identity in self._present:
+            raise DismissalError("this device is already waiting, or in a cohort")
+        if len(self._present) >= CAPACITY * self._settings.max_cohort:
+            raise DismissalError("the server is full")
+        self._present.add(guest.identity)
+        try:
+            yield
+        finally:
+            guest.is_connected = False
+            if guest.cohort:
+                guest.cohort.stop_waiting_for(guest)
+            else:
+                self.waiting.pop(guest.identity, None)
+                self._present.discard(guest.identity)
+
+    def admit(self, guest: Guest, call: Call) -> None:
+        if call is not self.call:
+            raise DismissalError("the round has closed")
+        self.waiting[guest.identity] = guest
+
+    def tick(self) -> None:
+        """Seat a full cohort at once, and a smaller one rather than keep a device any longer."""
+        settings, now = self._settings, time.monotonic()
+        while (call := self.call) and self.waiting:
+            largest = min(settings.max_cohort, call.room)
+            guests = self._willing(largest)
+            is_due = len(guests) == largest or any(
+                now >= min(guest.leaves, guest.arrived + settings.gather_seconds)
+                for guest in guests
+            )
+            if not is_due or len(guests) < settings.min_cohort:
+                break
+            for guest in guests:
+                del self.waiting[guest.identity]
+            call.room -= len(guests)
+            task = asyncio.create_task(self._sit(call, Cohort(guests, settings.stage_timeout)))
+            self._cohorts.add(task)
+            task.add_done_callback(self._cohorts.discard)
+        reason = f"no cohort formed in time: {len(self.waiting):,} devices were waiting"
+        for guest in [guest for guest in self.waiting.values() if now >= guest.leaves]:
+            self.waiting.pop(guest.identity).inbox.put_nowait(reason)
+
+    async def close(self) -> None:
+        """Send away those who wait, and let running cohorts finish."""
+        self.call = None
+        while self.waiting:
+            self.waiting.popitem()[1].inbox.put_nowait("the round has closed")
+        if self._cohorts:
+            await asyncio.wait(self._cohorts)
+
+    def _willing(self, largest: int) -> list[Guest]:
+        """Return the largest group whose members all accept its size, first come first served."""
+        minima = sorted(guest.min_cohort for guest in self.waiting.values())[:largest]
+        size = max((size for size, least in enumerate(minima, 1) if least <= size), default=0)
+        return [guest for guest in self.waiting.values() if guest.min_cohort <= size][:size]
+
+    async def _sit(self, call: Call, cohort: Cohort) -> None:
+        identities, state = [guest.identity for guest in cohort.guests], self._state
+        try:
+            mechanism = await asyncio.to_thread(call.plan.calibrate, len(identities))
+            number = await asyncio.to_thread(
+                schedule.begin_cohort, state, call.slot, call.version, identities
+            )
+            answer = await cohort.run(mechanism, call.weights_hash)
+            outcome = await asyncio.to_thread(schedule.end_cohort, state, number, mechanism, answer)
+            log.info(
+                "Round %d: a cohort of %d was %s", call.slot.number + 1, len(identities), outcome
+            )
+        except InputError as error:
+            log.error("A cohort was lost: %s", error)
+            if self.call is call:  # it opens again, with the room that the disk says is left
+                self.call = None
+        finally:
+            for guest in cohort.guests:
+                guest.inbox.put_nowait("the cohort was abandoned")
+            self._present.difference_update(identities)

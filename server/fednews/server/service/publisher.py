@@ -1,0 +1,169 @@
+"""The public files of a version: its catalogue, its graphs and its weights.
+
+Articles are numbered in order of publication, and files are cut by those numbers. So an addition
+changes only the last few files, and a retirement only the manifest.
+"""
+
+import hashlib
+import json
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from fednews.server.graphs import BLOCK, DeviceGraphs
+from fednews.server.service import articles
+from fednews.server.service.state import fact
+from fednews.server.service.trainer import Trainer, columns
+from fednews.server.service.versions import Version
+from fednews.shared.atomic import atomic_file
+from fednews.shared.catalogue import Articles
+from fednews.shared.gateway import calls
+from fednews.shared.gateway import gateway_pb2 as pb
+from fednews.shared.gateway.bundle import Vectors, encode_bundle
+from fednews.shared.rounds import Publication
+
+# A file has up to LARGE articles. The newest, until they fill one, are in files of SMALL.
+LARGE, SMALL = 1024, 32
+# A device may be part-way through an older manifest.
+GRACE_SECONDS = 86_400
+
+
+@dataclass(frozen=True)
+class Published:
+    version: Version
+    revision: int  # of the articles
+    live: int
+    notice: pb.Notice
+
+
+class Publisher:
+    def __init__(self, trainer: Trainer) -> None:
+        self._trainer, self._state = trainer, trainer.state
+        self._published: Published | None = None
+        self._names: dict[str, bytes] = {}  # by recipe: all that a file's content follows from
+        self._used: set[str] = set()
+
+    def refresh(self) -> Published:
+        """Write what has changed since the last call."""
+        database, last = self._state.database, self._published
+        with database.reading() as db:
+            version, revision = Version.current(db), fact(db, "revision")
+        if last and (last.version, last.revision) == (version, revision):
+            return last
+        version = self._trainer.current()
+        with database.writing() as db:
+            groups = _cut(db)
+            self._names, self._used = dict(db.execute("SELECT recipe, name FROM files")), set()
+        manifest, model = self._manifest(version, groups), self._model(version)
+        notice = pb.Notice(version=calls.VERSION, manifest=manifest, model=model)
+        self._sweep()
+        live = sum(sum(group.values()) for group in groups)
+        self._published = Published(version, revision, live, notice)
+        return self._published
+
+    def _manifest(self, version: Version, groups: list[dict[int, bool]]) -> bytes:
+        news = self._trainer.base(version).news
+        manifest = pb.Manifest(dim=news.components.shape[1], space=self._space(version))
+        for group in groups:
+            numbers = json.dumps(list(group))
+            recipe = f"bundle {version.base} {hashlib.sha256(numbers.encode()).hexdigest()}"
+            name = self._file(recipe, partial(self._bundle, version, numbers))
+            retired = np.packbits([not live for live in group.values()], bitorder="little")
+            bitmap = retired.tobytes() if retired.any() else b""
+            manifest.entries.add(name=name, articles=len(group), retired=bitmap)
+        return self._small_file(manifest.SerializeToString())
+
+    def _bundle(self, version: Version, numbers: str) -> bytes:
+        news = self._trainer.base(version).news
+        with self._state.database.reading() as db:
+            rows = articles.select(db, "number IN (SELECT value FROM json_each(?))", numbers)
+            seen = [name for [name] in db.execute("SELECT name FROM categories ORDER BY number")]
+        epoch = news.epoch(news.encode(columns(rows), self._trainer.progress, seen))
+        vectors = Vectors(epoch.codes, epoch.steps, epoch.appeal, epoch.categories)
+        return encode_bundle(rows, vectors)
+
+    def _model(self, version: Version) -> bytes:
+        settings = self._trainer.settings
+
+        @cache
+        def graphs() -> DeviceGraphs:
+            recommender = self._trainer.base(version)
+            epoch = recommender.news.epoch(recommender.news.encode(Articles([""], [""], [""])))
+            epoch = epoch if settings.train_news else replace(epoch, directions=0)
+            return DeviceGraphs(
+                Publication(epoch, recommender.model, settings.shape), settings.clip
+            )
+
+        model = pb.Model(
+            number=version.number,
+            weights=version.weights,
+            score_graph=self._file(f"score {version.fit}", lambda: graphs().export_score()),
+            update_graph=self._file(f"update {version.fit}", lambda: graphs().export_update()),
+            history=settings.max_history,
+            impressions=settings.max_impressions,
+            candidates=settings.max_candidates,
+            block=BLOCK,
+        )
+        return self._small_file(model.SerializeToString())
+
+    def _space(self, version: Version) -> bytes:
+        return hashlib.sha256(self._trainer.base(version).news.centre.cpu().numpy().data).digest()
+
+    def _small_file(self, content: bytes) -> bytes:
+        return self._file(calls.file_name(content).hex(), lambda: content)
+
+    def _file(self, recipe: str, make: Callable[[], bytes]) -> bytes:
+        self._used.add(recipe)
+        if (name := self._names.get(recipe)) and self._is_whole(name):
+            return name
+        content = make()
+        name = self._names[recipe] = calls.file_name(content)
+        with atomic_file(self._state.file(name)) as draft:
+            draft.write_bytes(content)
+        with self._state.database.writing() as db:
+            db.execute("REPLACE INTO files VALUES (?, ?, NULL)", (recipe, name))
+        return name
+
+    def _is_whole(self, name: bytes) -> bool:
+        """Contents are checked once, at the start."""
+        path = self._state.file(name)
+        return path.is_file() and (
+            bool(self._published) or calls.file_name(path.read_bytes()) == name
+        )
+
+    def _sweep(self) -> None:
+        now = time.time()
+        with self._state.database.writing() as db:
+            db.execute(
+                "UPDATE files SET dropped = iif(recipe IN (SELECT value FROM json_each(?)),"
+                " NULL, coalesce(dropped, ?))",
+                (json.dumps(list(self._used)), now),
+            )
+            delete = "DELETE FROM files WHERE dropped < ? RETURNING name"
+            old = set(db.execute(delete, (now - GRACE_SECONDS,)))
+            old -= set(db.execute("SELECT name FROM files"))  # two recipes may give one content
+        for [name] in old:
+            self._state.file(name).unlink(missing_ok=True)
+
+
+def _cut(db: sqlite3.Connection) -> list[dict[int, bool]]:
+    """Return each file's articles, and which are live. A file that is half retired sheds them."""
+    [last] = db.execute("SELECT max(number) FROM articles").fetchone()
+    groups: dict[int, dict[int, bool]] = defaultdict(dict)
+    query = "SELECT number, standing = 'live' FROM articles WHERE standing IN ('live', 'retired')"
+    for number, live in sorted(db.execute(query)):
+        size = LARGE if number < last - last % LARGE else SMALL
+        groups[number - number % size][number] = bool(live)
+    for group in groups.values():
+        retired = [number for number, live in group.items() if not live]
+        if 2 * len(retired) >= len(group):
+            update = "UPDATE articles SET standing = 'gone' WHERE number = ?"
+            db.executemany(update, [[number] for number in retired])
+            for number in retired:
+                del group[number]
+    return [group for group in groups.values() if group]

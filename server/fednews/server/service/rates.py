@@ -1,0 +1,24 @@
+"""A token bucket for each address."""
+
+import time
+
+BURST_SECONDS = 20
+
+
+class Rates:
+    def __init__(self, per_second: float) -> None:
+        self._per_second = per_second
+        # When each bucket is full again. One that has been quiet that long is forgotten.
+        self._full_at: dict[str, float] = {}
+        self._swept = time.monotonic()
+
+    def allow(self, peer: str, calls: int = 1) -> bool:
+        """`peer` is gRPC's name for a connection, such as ipv4:192.0.2.1:40000."""
+        address, now = peer.rpartition(":")[0], time.monotonic()
+        if now > self._swept + BURST_SECONDS:
+            self._full_at = {key: full for key, full in self._full_at.items() if full > now}
+            self._swept = now
+        full = max(now, self._full_at.get(address, now)) + calls / self._per_second
+        if allowed := full <= now + BURST_SECONDS:
+            self._full_at[address] = full
+        return allowed

@@ -1,0 +1,64 @@
+"""Tokens, the devices that enrolled with them, and whose turn it is."""
+
+import hashlib
+import secrets
+import sqlite3
+from collections.abc import Iterable
+
+from fednews.server.service.settings import ServiceSettings
+from fednews.server.service.state import State
+from fednews.shared.errors import InputError, RefusalError
+
+MAX_TOKENS = 1_000_000  # in one call
+
+
+def issue_tokens(state: State, count: int) -> list[str]:
+    """Only their hashes are kept, so this is the one chance to read them."""
+    if not 1 <= count <= MAX_TOKENS:
+        raise InputError(f"count must be from 1 to {MAX_TOKENS:,}, not {count:,}")
+    tokens = [secrets.token_hex(16) for _ in range(count)]
+    hashes = sorted([_hash(token)] for token in tokens)
+    with state.database.writing() as db:
+        db.executemany("INSERT INTO tokens (hash) VALUES (?)", hashes)
+    return tokens
+
+
+def enrol(state: State, token: str, identity: bytes) -> None:
+    """A device that is already enrolled uses up no token, so it may safely ask again."""
+    if len(identity) != 32:
+        raise RefusalError("the identity must be an Ed25519 key of 32 bytes")
+    with state.database.writing() as db:
+        row = db.execute("SELECT used FROM tokens WHERE hash = ?", (_hash(token),)).fetchone()
+        if not row:
+            raise RefusalError("the token is not one that this server issued")
+        if db.execute("SELECT 1 FROM devices WHERE identity = ?", (identity,)).fetchone():
+            return
+        if row[0]:
+            raise RefusalError("the token has been used by another device")
+        db.execute("UPDATE tokens SET used = 1 WHERE hash = ?", (_hash(token),))
+        db.execute("INSERT INTO devices (identity) VALUES (?)", (identity,))
+
+
+def has_turn(state: State, identity: bytes, number: int, settings: ServiceSettings) -> bool:
+    with state.database.reading() as db:
+        query = "SELECT last_round, turns FROM devices WHERE identity = ?"
+        if not (row := db.execute(query, (identity,)).fetchone()):
+            raise RefusalError("this device is not enrolled; it needs a token from the operator")
+    last_round, turns = row
+    if last_round < number - number % settings.rounds:  # its turns were in an earlier horizon
+        return True
+    return bool(last_round < number and turns < settings.turns_by(number))
+
+
+def take_turns(
+    db: sqlite3.Connection, identities: Iterable[bytes], number: int, rounds: int
+) -> None:
+    db.executemany(
+        "UPDATE devices SET turns = 1 + turns * (last_round >= ?), last_round = ?"
+        " WHERE identity = ?",
+        [(number - number % rounds, number, identity) for identity in identities],
+    )
+
+
+def _hash(token: str) -> bytes:
+    return hashlib.sha256(token.encode()).digest()

@@ -1,0 +1,102 @@
+"""Rounds in time. One opens, takes cohorts until its quota is full or its time is up, and closes.
+
+Its time runs from its first cohort, so a server that nobody visits spends none of its horizon.
+"""
+
+import json
+import sqlite3
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fednews.server.pooled_sum import PooledSum
+from fednews.server.service.roster import take_turns
+from fednews.server.service.settings import ServiceSettings
+from fednews.server.service.state import State
+from fednews.shared.mechanism import Mechanism
+from fednews.shared.rounds import NoisySum
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The round that is open, or else the next."""
+
+    number: int
+    opens: float
+    started: float | None
+    invited: int
+    settings: ServiceSettings
+
+    @classmethod
+    def current(cls, db: sqlite3.Connection, settings: ServiceSettings) -> "Slot":
+        last = db.execute("SELECT number, opened FROM rounds ORDER BY number DESC").fetchone()
+        number, opens = (last[0] + 1, last[1] + settings.interval) if last else (0, 0.0)
+        query = "SELECT min(time), total(size) FROM cohorts WHERE round = ?"
+        started, invited = db.execute(query, (number,)).fetchone()
+        return cls(number, opens, started, int(invited), settings)
+
+    @property
+    def is_planned(self) -> bool:
+        return self.number < self.settings.rounds or self.settings.repeat
+
+    @property
+    def is_open(self) -> bool:
+        return self.is_planned and time.time() >= self.opens and not self.is_over
+
+    @property
+    def room(self) -> int:
+        return self.settings.quota - self.invited
+
+    @property
+    def is_over(self) -> bool:
+        return self.started is not None and (
+            self.room < self.settings.min_cohort
+            or time.time() >= self.started + self.settings.interval
+        )
+
+    def pooled(self, db: sqlite3.Connection, version: int, length: int) -> PooledSum:
+        """Sums for a version that was rolled back are left out."""
+        rows = db.execute(
+            "SELECT total, variance, devices FROM cohorts"
+            " WHERE round = ? AND version = ? AND outcome = 'summed'",
+            (self.number, version),
+        )
+        sums = (PooledSum(np.frombuffer(total, "<f8"), *rest) for total, *rest in rows)
+        return sum(sums, PooledSum.empty(length))
+
+    def close(self, db: sqlite3.Connection, report: dict[str, Any]) -> None:
+        row = (self.number, self.started, json.dumps({"invited": self.invited, **report}))
+        db.execute("INSERT INTO rounds VALUES (?, ?, ?)", row)
+
+
+def begin_cohort(state: State, slot: Slot, version: int, identities: Sequence[bytes]) -> int:
+    """The turns are on disk before anyone is invited, so a restart gives no device a second."""
+    with state.database.writing() as db:
+        take_turns(db, identities, slot.number, slot.settings.rounds)
+        insert = "INSERT INTO cohorts (round, version, size, time) VALUES (?, ?, ?, ?)"
+        row = (slot.number, version, len(identities), time.time())
+        return db.execute(insert, row).lastrowid or 0
+
+
+def end_cohort(state: State, cohort: int, mechanism: Mechanism, answer: NoisySum | None) -> str:
+    pooled = PooledSum.of(mechanism, answer)
+    outcome = "summed" if pooled.devices else "discarded" if answer else "abandoned"
+    with state.database.writing() as db:
+        db.execute(
+            "UPDATE cohorts SET outcome = ?, devices = ?, variance = ?, total = ? WHERE number = ?",
+            (
+                outcome,
+                pooled.devices,
+                pooled.variance,
+                pooled.total.astype("<f8").tobytes(),
+                cohort,
+            ),
+        )
+    return outcome
+
+
+def abandon_running(db: sqlite3.Connection) -> None:
+    db.execute("UPDATE cohorts SET outcome = 'abandoned' WHERE outcome = 'running'")

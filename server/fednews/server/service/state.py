@@ -1,0 +1,80 @@
+"""A server's folder. Operators' commands change its database, and the running server follows."""
+
+import json
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fednews.server.service.settings import ServiceSettings
+from fednews.shared.atomic import require_vacant
+from fednews.shared.database import Database
+from fednews.shared.errors import InputError
+
+FORMAT = 1
+_APPLICATION_ID = int.from_bytes(b"fnsv")
+_SCHEMA = [
+    "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    # A row never changes but for its standing. A correction is a new row.
+    """CREATE TABLE articles (
+        number INTEGER PRIMARY KEY, id TEXT NOT NULL, title TEXT NOT NULL, category TEXT NOT NULL,
+        url TEXT NOT NULL, published INTEGER NOT NULL, standing TEXT NOT NULL DEFAULT 'live')""",
+    "CREATE INDEX articles_by_id ON articles (id)",
+    "CREATE INDEX articles_by_standing ON articles (standing)",
+    "CREATE TABLE categories (number INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
+    "CREATE TABLE tokens (hash BLOB PRIMARY KEY, used INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID",
+    """CREATE TABLE devices (
+        number INTEGER PRIMARY KEY, identity BLOB NOT NULL UNIQUE,
+        last_round INTEGER NOT NULL DEFAULT -1, turns INTEGER NOT NULL DEFAULT 0)""",
+    """CREATE TABLE versions (
+        number INTEGER PRIMARY KEY, fit INTEGER NOT NULL, base INTEGER NOT NULL,
+        steps INTEGER NOT NULL, articles INTEGER NOT NULL, weights BLOB NOT NULL,
+        time REAL NOT NULL)""",
+    """CREATE TABLE cohorts (
+        number INTEGER PRIMARY KEY, round INTEGER NOT NULL, version INTEGER NOT NULL,
+        size INTEGER NOT NULL, time REAL NOT NULL, outcome TEXT NOT NULL DEFAULT 'running',
+        devices INTEGER, variance REAL, total BLOB)""",
+    "CREATE INDEX cohorts_by_round ON cohorts (round)",
+    "CREATE TABLE rounds (number INTEGER PRIMARY KEY, opened REAL NOT NULL, report TEXT NOT NULL)",
+    "CREATE TABLE files (recipe TEXT PRIMARY KEY, name BLOB NOT NULL, dropped REAL)",
+]
+
+
+@dataclass(frozen=True)
+class State:
+    folder: Path
+    database: Database
+
+    @classmethod
+    def open(cls, folder: Path | str, create: bool = False) -> "State":
+        folder = Path(folder).absolute()
+        database = Database(folder / "state.db", "server's state")
+        if not database.path.exists():
+            if not create:
+                raise InputError(f"{folder} is not a state folder; `fednews serve` makes one")
+            require_vacant(folder)
+        database.prepare(_SCHEMA, FORMAT, _APPLICATION_ID)
+        return cls(folder, database)
+
+    @property
+    def lock(self) -> Path:
+        return self.folder / "server.lock"
+
+    def file(self, name: bytes) -> Path:
+        return self.folder / "files" / name.hex()
+
+    def model(self, version: int) -> Path:
+        return self.folder / "models" / str(version)
+
+
+def fact(db: sqlite3.Connection, name: str) -> Any:
+    row = db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+    return row and json.loads(row[0])
+
+
+def set_fact(db: sqlite3.Connection, name: str, value: object) -> None:
+    db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+
+
+def stored_settings(db: sqlite3.Connection) -> ServiceSettings:
+    return ServiceSettings(**fact(db, "settings") or {})

@@ -1,0 +1,145 @@
+"""Making versions of the model: the first from the catalogue, and one more from each round."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from fednews.server.hardware import Hardware
+from fednews.server.learner import Learner
+from fednews.server.news_model import NewsModel
+from fednews.server.quality import COUNTERS, Quality
+from fednews.server.recommender import WEIGHTS, Recommender
+from fednews.server.service import articles
+from fednews.server.service.schedule import Slot
+from fednews.server.service.settings import ServiceSettings
+from fednews.server.service.state import State, fact, set_fact
+from fednews.server.service.versions import Version, next_number
+from fednews.server.text_encoder import TextEncoder
+from fednews.server.weights_file import read_weights, write_weights
+from fednews.shared.atomic import atomic_folder
+from fednews.shared.catalogue import Articles
+from fednews.shared.errors import InputError
+from fednews.shared.gateway.bundle import Article
+from fednews.shared.progress import Progress
+
+OPTIMISER, OPTIMISER_FORMAT = "optimiser.safetensors", 1
+log = logging.getLogger("fednews")
+
+
+def columns(rows: Sequence[Article]) -> Articles:
+    return Articles([a.id for a in rows], [a.category for a in rows], [a.title for a in rows])
+
+
+@dataclass
+class Trainer:
+    state: State
+    settings: ServiceSettings
+    start_from: Path | None
+    encoder: str | None  # if it has moved since the weights were saved
+    progress: Progress
+    _base: tuple[int, Recommender] | None = None
+
+    def base(self, version: Version) -> Recommender:
+        """Return the model that makes the vectors which devices hold with this version."""
+        if not self._base or self._base[0] != version.base:
+            folder = self.state.model(version.base)
+            self._base = version.base, Recommender.load(folder, self.settings.device, self.encoder)
+        return self._base[1]
+
+    def current(self) -> Version:
+        """Until training starts, the model is fitted again whenever the catalogue has doubled."""
+        with self.state.database.reading() as db:
+            version, live = Version.current(db), articles.count_live(db)
+            is_free = not (fact(db, "start") or db.execute("SELECT 1 FROM cohorts").fetchone())
+            is_latest = version and version.number + 1 == next_number(db)
+        if version and not (is_free and is_latest and live >= 2 * version.articles):
+            return version
+        self._fit(version)
+        return self.current()
+
+    def close_round(self, slot: Slot, version: Version) -> None:
+        """Step on the round's sums. Its end and its model reach the disk together."""
+        with self.state.database.reading() as db:
+            pooled = slot.pooled(db, version.number, len(version.weights) // 4 + COUNTERS)
+        quality = stepped = None
+        if pooled.devices:
+            quality = Quality.read(pooled.mean, pooled.noise, self.settings.clip)
+            learner, done = self._resume(version), slot.number % self.settings.rounds
+            learner.step(pooled.mean[:-COUNTERS], pooled.noise, done / self.settings.rounds)
+            stepped = self._save(learner, version, ends_plan=done + 1 == self.settings.rounds)
+        report = {
+            "devices": pooled.devices,
+            "version": version.number,
+            "quality": quality and asdict(quality),
+        }
+        with self.state.database.writing() as db:
+            slot.close(db, report)
+            if stepped:
+                stepped.add(db, version)
+        log.info("Round %d closed, with %d devices", slot.number + 1, pooled.devices)
+
+    def _fit(self, replaces: Version | None) -> None:
+        settings, catalogue, start = self.settings, self._live(), None
+        if self.start_from:
+            recommender = Recommender.load(self.start_from, settings.device, self.encoder)
+            encoded = recommender.news.encode(catalogue, self.progress)
+            start = str(self.start_from.resolve())
+        else:
+            # In fp32, so that an article's vector does not depend on which machine encodes it.
+            hardware = Hardware.choose(settings.device, "fp32")
+            encoder = TextEncoder(settings.encoder, settings.encoder_layers, hardware)
+            news, encoded = NewsModel.fit(encoder, catalogue, settings, self.progress)
+            recommender = Recommender(settings.model, news, settings.max_history)
+        version = self._save(Learner(recommender, encoded, settings), None, start=start)
+        with self.state.database.writing() as db:
+            set_fact(db, "start", start)
+            version.add(db, replaces)
+        self._base = version.number, recommender
+
+    def _resume(self, version: Version) -> Learner:
+        recommender, folder = self.base(version).copy(), self.state.model(version.number)
+        encoded = recommender.news.encode(self._live(), self.progress)
+        learner = Learner(recommender, encoded, self.settings)
+        optimiser = read_weights(folder / OPTIMISER, OPTIMISER_FORMAT)[1]
+        learner.load_state(Recommender.read(folder)[1] | optimiser)
+        return learner
+
+    def _save(
+        self,
+        learner: Learner,
+        parent: Version | None,
+        ends_plan: bool = False,
+        start: str | None = None,
+    ) -> Version:
+        with self.state.database.reading() as db:
+            number, start = next_number(db), start or fact(db, "start")
+        settings, count = self.settings, len(learner.publication.epoch.ids)
+        version = Version(number, number, number, 0, count, b"", time.time())
+        if parent:
+            version = replace(version, fit=parent.fit, steps=parent.steps + 1)
+            # The adapter can follow the head exactly, but not the encoder's layers.
+            ends_epoch = ends_plan or version.steps % settings.epoch_rounds == 0
+            if learner.recommender.news.upper is not None and ends_epoch:
+                learner.begin_epoch()
+            else:
+                version = replace(version, base=parent.base)
+        provenance = {
+            "data": "devices",
+            "method": settings.method,
+            "privacy": settings.model_dump(include={"epsilon", "delta", "repeat"}),
+            "seeded": False,
+            "started_from": start,
+        }
+        with atomic_folder(self.state.model(number), replace=True) as draft:
+            learner.recommender.save(draft / WEIGHTS, provenance)
+            description = {"format": OPTIMISER_FORMAT}
+            write_weights(draft / OPTIMISER, description, learner.optimisers.state())
+        return replace(version, weights=learner.device_weights().astype("<f4").tobytes())
+
+    def _live(self) -> Articles:
+        with self.state.database.reading() as db:
+            if not (live := articles.select(db, "standing = 'live'")):
+                raise InputError("the catalogue has no live article")
+        return columns(live)

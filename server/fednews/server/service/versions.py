@@ -1,0 +1,45 @@
+"""Every model that the server has had, and the one that it publishes."""
+
+import sqlite3
+from dataclasses import astuple, dataclass
+
+from fednews.server.service.state import State, fact, set_fact
+from fednews.shared.errors import InputError
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    fit: int  # the version whose centring and basis it has
+    base: int  # the version whose article vectors devices hold with it
+    steps: int  # of training since the fit
+    articles: int  # that were live when it was made
+    weights: bytes  # for devices: the user model, then the adapter
+    time: float
+
+    @classmethod
+    def read(cls, db: sqlite3.Connection, number: int | None) -> "Version | None":
+        row = db.execute("SELECT * FROM versions WHERE number = ?", (number,)).fetchone()
+        return cls(*row) if row else None
+
+    @classmethod
+    def current(cls, db: sqlite3.Connection) -> "Version | None":
+        return cls.read(db, fact(db, "version"))
+
+    def add(self, db: sqlite3.Connection, replaces: "Version | None") -> None:
+        """It becomes the current one, unless the operator has rolled back meanwhile."""
+        db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)", astuple(self))
+        if Version.current(db) == replaces:
+            set_fact(db, "version", self.number)
+
+
+def next_number(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT coalesce(max(number) + 1, 0) FROM versions").fetchone()[0])
+
+
+def roll_back(state: State, number: int) -> None:
+    """Publish an earlier version, and train on from it. No budget comes back."""
+    with state.database.writing() as db:
+        if not 0 <= number < (count := next_number(db)):
+            raise InputError(f"there is no version {number}; the server has made {count}, from 0")
+        set_fact(db, "version", number)

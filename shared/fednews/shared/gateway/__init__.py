@@ -1,0 +1,1 @@
+"""What the SDK and the gateway agree on."""

@@ -1,0 +1,52 @@
+"""The gateway's names, limits and addresses."""
+
+import hashlib
+import ipaddress
+import re
+from typing import TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+from fednews.shared.errors import InputError, RefusalError
+
+VERSION = 1
+SERVICE = "fednews.v1.Gateway"
+MAX_FILE_BYTES = 16_000_000
+MAX_FRAME_BYTES = 300_000  # of all that a device sends; above the largest reply that a plan allows
+MAX_LENGTH = 65_536  # of the vector
+MAX_SLOTS = 100_000  # articles in one run of a graph
+MAX_FILES_A_CALL = 16
+MAX_WAIT_SECONDS = 3600.0
+MAX_STAGE_SECONDS = 600.0
+CHALLENGE_BYTES = 32
+
+Kind = TypeVar("Kind", bound=Message)
+
+
+def file_name(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
+
+
+def signed_challenge(challenge: bytes) -> bytes:
+    return b"fednews v1 join" + challenge
+
+
+def parse(kind: type[Kind], data: bytes) -> Kind:
+    try:
+        return kind.FromString(data)
+    except DecodeError as error:
+        raise RefusalError(f"the {kind.DESCRIPTOR.name} message is malformed") from error
+
+
+def split_address(address: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9._-]+):([0-9]{1,5})", address.strip())
+    if not match or int(match[2]) >= 2**16:
+        raise InputError(f"{address!r} must be a host and a port, like news.example:443")
+    return match[1], int(match[2])
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -1,0 +1,143 @@
+from fednews.shared import wire_pb2 as _wire_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class LookRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Notice(_message.Message):
+    __slots__ = ("version", "manifest", "model", "offer")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    MANIFEST_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    OFFER_FIELD_NUMBER: _ClassVar[int]
+    version: int
+    manifest: bytes
+    model: bytes
+    offer: Offer
+    def __init__(self, version: _Optional[int] = ..., manifest: _Optional[bytes] = ..., model: _Optional[bytes] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ...) -> None: ...
+
+class Offer(_message.Message):
+    __slots__ = ("round", "mechanism", "stage_seconds")
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    MECHANISM_FIELD_NUMBER: _ClassVar[int]
+    STAGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    round: int
+    mechanism: _wire_pb2.Mechanism
+    stage_seconds: float
+    def __init__(self, round: _Optional[int] = ..., mechanism: _Optional[_Union[_wire_pb2.Mechanism, _Mapping]] = ..., stage_seconds: _Optional[float] = ...) -> None: ...
+
+class FetchRequest(_message.Message):
+    __slots__ = ("names",)
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    names: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, names: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class File(_message.Message):
+    __slots__ = ("content",)
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    content: bytes
+    def __init__(self, content: _Optional[bytes] = ...) -> None: ...
+
+class Enrolment(_message.Message):
+    __slots__ = ("token", "identity")
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    IDENTITY_FIELD_NUMBER: _ClassVar[int]
+    token: str
+    identity: bytes
+    def __init__(self, token: _Optional[str] = ..., identity: _Optional[bytes] = ...) -> None: ...
+
+class Enrolled(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Frame(_message.Message):
+    __slots__ = ("challenge", "join", "stage")
+    CHALLENGE_FIELD_NUMBER: _ClassVar[int]
+    JOIN_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    challenge: bytes
+    join: Join
+    stage: bytes
+    def __init__(self, challenge: _Optional[bytes] = ..., join: _Optional[_Union[Join, _Mapping]] = ..., stage: _Optional[bytes] = ...) -> None: ...
+
+class Join(_message.Message):
+    __slots__ = ("identity", "signature", "model", "min_cohort", "wait_seconds")
+    IDENTITY_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    MIN_COHORT_FIELD_NUMBER: _ClassVar[int]
+    WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    identity: bytes
+    signature: bytes
+    model: bytes
+    min_cohort: int
+    wait_seconds: float
+    def __init__(self, identity: _Optional[bytes] = ..., signature: _Optional[bytes] = ..., model: _Optional[bytes] = ..., min_cohort: _Optional[int] = ..., wait_seconds: _Optional[float] = ...) -> None: ...
+
+class Manifest(_message.Message):
+    __slots__ = ("entries", "dim", "space")
+    class Entry(_message.Message):
+        __slots__ = ("name", "articles", "retired")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        ARTICLES_FIELD_NUMBER: _ClassVar[int]
+        RETIRED_FIELD_NUMBER: _ClassVar[int]
+        name: bytes
+        articles: int
+        retired: bytes
+        def __init__(self, name: _Optional[bytes] = ..., articles: _Optional[int] = ..., retired: _Optional[bytes] = ...) -> None: ...
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    DIM_FIELD_NUMBER: _ClassVar[int]
+    SPACE_FIELD_NUMBER: _ClassVar[int]
+    entries: _containers.RepeatedCompositeFieldContainer[Manifest.Entry]
+    dim: int
+    space: bytes
+    def __init__(self, entries: _Optional[_Iterable[_Union[Manifest.Entry, _Mapping]]] = ..., dim: _Optional[int] = ..., space: _Optional[bytes] = ...) -> None: ...
+
+class Model(_message.Message):
+    __slots__ = ("number", "weights", "score_graph", "update_graph", "history", "impressions", "candidates", "block")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    SCORE_GRAPH_FIELD_NUMBER: _ClassVar[int]
+    UPDATE_GRAPH_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_FIELD_NUMBER: _ClassVar[int]
+    IMPRESSIONS_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    BLOCK_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    weights: bytes
+    score_graph: bytes
+    update_graph: bytes
+    history: int
+    impressions: int
+    candidates: int
+    block: int
+    def __init__(self, number: _Optional[int] = ..., weights: _Optional[bytes] = ..., score_graph: _Optional[bytes] = ..., update_graph: _Optional[bytes] = ..., history: _Optional[int] = ..., impressions: _Optional[int] = ..., candidates: _Optional[int] = ..., block: _Optional[int] = ...) -> None: ...
+
+class Bundle(_message.Message):
+    __slots__ = ("headlines", "vectors")
+    HEADLINES_FIELD_NUMBER: _ClassVar[int]
+    VECTORS_FIELD_NUMBER: _ClassVar[int]
+    headlines: bytes
+    vectors: bytes
+    def __init__(self, headlines: _Optional[bytes] = ..., vectors: _Optional[bytes] = ...) -> None: ...
+
+class Headlines(_message.Message):
+    __slots__ = ("ids", "titles", "categories", "urls", "published")
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    TITLES_FIELD_NUMBER: _ClassVar[int]
+    CATEGORIES_FIELD_NUMBER: _ClassVar[int]
+    URLS_FIELD_NUMBER: _ClassVar[int]
+    PUBLISHED_FIELD_NUMBER: _ClassVar[int]
+    ids: _containers.RepeatedScalarFieldContainer[str]
+    titles: _containers.RepeatedScalarFieldContainer[str]
+    categories: _containers.RepeatedScalarFieldContainer[str]
+    urls: _containers.RepeatedScalarFieldContainer[str]
+    published: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, ids: _Optional[_Iterable[str]] = ..., titles: _Optional[_Iterable[str]] = ..., categories: _Optional[_Iterable[str]] = ..., urls: _Optional[_Iterable[str]] = ..., published: _Optional[_Iterable[int]] = ...) -> None: ...

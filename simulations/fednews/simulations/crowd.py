@@ -1,0 +1,66 @@
+"""Real SDK devices that hold a log's readers: each has its own store, keys and connections."""
+
+import random
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fednews.client import Client
+from fednews.simulations.log import Log
+
+
+def impressions_of(log: Log, readers: Sequence[int]) -> Iterator[list[tuple[list[str], list[str]]]]:
+    """Yield what each reader was shown and clicked, oldest first, after their earlier history."""
+    ids = np.array(log.articles.ids, object)
+    history = np.split(log.history.values, log.history.starts[1:])
+    shown = np.split(log.candidates.values, log.candidates.starts[1:])
+    labels = np.split(log.labels, log.candidates.starts[1:])
+    order = np.lexsort([log.impression_ids, log.time, log.reader])
+    by_reader = np.split(order, np.bincount(log.reader, minlength=log.readers).cumsum()[:-1])
+    for reader in readers:
+        own = by_reader[reader]
+        earlier = ids[history[own[0]]].tolist() if len(own) else []
+        later = [(ids[shown[i]].tolist(), ids[shown[i][labels[i]]].tolist()) for i in own]
+        yield [(earlier, earlier), *later]
+
+
+class Crowd:
+    """`options` go to `Client.open`."""
+
+    def __init__(self, folder: Path, tokens: Sequence[str], server: str, **options: Any) -> None:
+        self.clients = [
+            Client.open(folder / f"device-{i}.db", server, token, **options)
+            for i, token in enumerate(tokens)
+        ]
+
+    def read(self, log: Log, readers: Sequence[int]) -> None:
+        def fill(client: Client, impressions: list[tuple[list[str], list[str]]]) -> None:
+            client.sync()
+            for shown, clicked in impressions:
+                client.record(shown, clicked)
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(fill, self.clients, impressions_of(log, readers)))
+
+    def participate(self, wait: float = 60.0, spread: float = 0.0) -> Counter[str]:
+        """Have every device ask once, within `spread` seconds, and count the outcomes."""
+        outcomes: list[str] = []
+
+        def ask(client: Client) -> None:
+            outcomes.append(client.participate(wait).status)
+
+        timers = [threading.Timer(random.uniform(0, spread), ask, [each]) for each in self.clients]
+        for timer in timers:
+            timer.start()
+        for timer in timers:
+            timer.join()
+        return Counter(outcomes)
+
+    def close(self) -> None:
+        for client in self.clients:
+            client.close()
