@@ -59,7 +59,7 @@ def footprint(folder, address):
     return {"installed_mb": round((size() - empty) / 1e6), **medians}
 
 
-def traffic(folder, address, later):
+def traffic(folder, address, everything):
     """A day has an addition before each sync, and one retirement of the oldest articles."""
     state = State.open(folder / "state")
     with metered(address) as relay, Client.open(folder / "metered.db", relay.address) as client:
@@ -68,10 +68,10 @@ def traffic(folder, address, later):
         manifest = pb.Manifest.FromString(state.file(edition.names[0]).read_bytes())
         bundles = [pb.Bundle.FromString(state.file(e.name).read_bytes()) for e in manifest.entries]
         relay.sizes.clear()
-        articles.retire(state, list(edition.catalogue.rows)[:NEW_A_DAY])
+        articles.retire(state, [article.id for article in everything[:NEW_A_DAY]])
         with Client.open(folder / "scout.db", address) as scout:
-            for start in range(0, NEW_A_DAY, step := NEW_A_DAY // SYNCS_A_DAY):
-                articles.add(state, new := later[start : start + step])
+            for start in range(ARTICLES, ARTICLES + NEW_A_DAY, step := NEW_A_DAY // SYNCS_A_DAY):
+                articles.add(state, new := everything[start : start + step])
                 wait_until(
                     lambda new=new: scout.sync() or scout.recommend(1, among=new), 60, "news"
                 )
@@ -98,7 +98,7 @@ def main():
             result = {"server_start_s": round(time.monotonic() - start)} | footprint(
                 folder, address
             )
-            print(json.dumps(result | traffic(folder, address, everything[ARTICLES:])))
+            print(json.dumps(result | traffic(folder, address, everything)))
 
 
 if __name__ == "__main__":

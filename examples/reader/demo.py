@@ -22,7 +22,8 @@ def run(args: argparse.Namespace, server_flags: list[str], cleanup: ExitStack) -
     folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="fednews-")))
     generate(folder / "log", args.crowd)
     print(f"Starting the server. Its state is in {folder / 'state'}", flush=True)
-    command = [Path(sys.executable).with_name("fednews"), "serve", "--state", folder / "state"]
+    command: list[str | Path] = [Path(sys.executable).with_name("fednews"), "serve"]
+    command += ["--state", folder / "state"]
     command += ["--catalog", folder / "log/train/news.tsv", "--listen", "127.0.0.1:0"]
     command += ["--population", str(args.crowd + 1), "--horizon", "8m", *server_flags]
     server = cleanup.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))

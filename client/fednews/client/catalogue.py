@@ -1,10 +1,11 @@
-"""The catalogue in a device's memory."""
+"""The catalogue in a device's memory. A new one shares unchanged files with the last."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fednews.shared.errors import RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
@@ -17,55 +18,89 @@ from fednews.shared.gateway.bundle import (
     decode_bundle,
 )
 
+UNKNOWN = -1
 
-def listed_articles(manifest: pb.Manifest) -> int:
+
+def check_size(manifest: pb.Manifest) -> None:
     """A file is cut again when half of it is retired, so twice the live articles may be listed."""
     count = sum(entry.articles for entry in manifest.entries)
     if max(count, len(manifest.entries)) > 2 * MAX_LIVE_ARTICLES or not 0 < manifest.dim <= MAX_DIM:
         raise RefusalError(
             f"the catalogue is too large: {count:,} vectors of {manifest.dim} values"
         )
-    return count
+
+
+class Bundle:
+    """Text stays packed, because 50,000 articles would take 15 MB as Python strings."""
+
+    def __init__(self, content: bytes, count: int, dim: int) -> None:
+        headlines, vectors = decode_bundle(content, count, dim)
+        self.vectors = Vectors.empty(count, dim)
+        self.vectors.put(slice(None), vectors)
+        self.hashes = _hashes(headlines.ids)
+        self.published = np.array(headlines.published, np.int64).clip(0, LAST_SECOND)
+        columns = headlines.ids, headlines.titles, headlines.categories, headlines.urls
+        fields = [field.encode() for article in zip(*columns, strict=True) for field in article]
+        self._text = b"".join(fields)
+        self._offsets = np.cumsum([0, *map(len, fields)], dtype=np.int32)
+
+    def article(self, i: int) -> Article:
+        spans = pairwise(self._offsets[4 * i : 4 * i + 5].tolist())
+        id_, title, category, url = (self._text[start:stop].decode() for start, stop in spans)
+        return Article(id_, title, category, url, datetime.fromtimestamp(self.published[i], UTC))
 
 
 class Catalogue:
-    """Articles are numbered by their place in the manifest's files. The row -1 is empty."""
+    """An article's row is its place in the manifest's files."""
 
-    def __init__(self, manifest: pb.Manifest, read: Callable[[bytes], bytes]) -> None:
-        count = listed_articles(manifest)
-        self.space, self.dim = manifest.space, manifest.dim
-        self.vectors = Vectors.empty(count + 1, self.dim)
-        self.rows: dict[str, int] = {}  # of an article that was corrected, the latest
-        self.live = np.zeros(count + 1, bool)
-        self._published = np.zeros(count, np.int64)
-        self._starts: list[int] = []
-        self._headlines: list[pb.Headlines] = []
-        start = 0
-        for entry in manifest.entries:
-            headlines, vectors = decode_bundle(read(entry.name), entry.articles, self.dim)
+    def __init__(self, manifest: pb.Manifest, bundles: Sequence[Bundle]) -> None:
+        self.space, self.dim, self._bundles = manifest.space, manifest.dim, bundles
+        self._starts = np.cumsum([0, *(entry.articles for entry in manifest.entries)])
+        count = self._starts[-1]
+        self.live = np.zeros(count + 1, bool)  # the last is for UNKNOWN
+        hashes, published = np.zeros((2, count), np.int64)
+        for entry, bundle, start in zip(manifest.entries, bundles, self._starts, strict=False):
             rows = slice(start, start + entry.articles)
-            self.vectors.put(rows, vectors)
-            self.rows.update(zip(headlines.ids, range(rows.start, rows.stop), strict=True))
             retired = np.frombuffer(entry.retired or b"\0", np.uint8)
             self.live[rows] = np.unpackbits(retired, count=entry.articles, bitorder="little") == 0
-            self._published[rows] = np.clip(headlines.published, 0, LAST_SECOND)
-            self._starts.append(start)
-            self._headlines.append(headlines)
-            start = rows.stop
-        order = self._published.argsort(kind="stable")[::-1]
+            hashes[rows], published[rows] = bundle.hashes, bundle.published
+        order = hashes.argsort(kind="stable")
+        self._hashes, self._rows = np.append(hashes[order], 0), np.append(order, UNKNOWN)
+        order = published.argsort(kind="stable")[::-1]
         self.newest = order[self.live[order]]
 
+    def find(self, articles: Sequence[str]) -> NDArray[np.int64]:
+        """Return each one's row: of an article that was corrected, the latest."""
+        hashes = _hashes(articles)
+        places = self._hashes[:-1].searchsorted(hashes, side="right") - 1
+        return np.where(self._hashes[places] == hashes, self._rows[places], UNKNOWN)
+
+    def known(self, articles: Sequence[str], kept: Mapping[str, bytes]) -> list[str]:
+        rows = self.find(articles).tolist()
+        return [id_ for id_, row in zip(articles, rows, strict=True) if row >= 0 or id_ in kept]
+
     def article(self, row: int) -> Article:
-        file = bisect_right(self._starts, row) - 1
-        text, i = self._headlines[file], row - self._starts[file]
-        published = datetime.fromtimestamp(self._published[row], UTC)
-        return Article(text.ids[i], text.titles[i], text.categories[i], text.urls[i], published)
+        file = int(self._starts.searchsorted(row, side="right")) - 1
+        return self._bundles[file].article(row - self._starts[file])
+
+    def vectors(self, rows: NDArray[np.int64], slots: int) -> Vectors:
+        """Return a row for each slot. Spare slots and unknown articles are empty."""
+        vectors = Vectors.empty(slots, self.dim)
+        files = self._starts.searchsorted(rows, side="right") - 1
+        for file in set(files.tolist()) - {UNKNOWN}:
+            places = np.flatnonzero(files == file)
+            vectors.put(places, self._bundles[file].vectors.take(rows[places] - self._starts[file]))
+        return vectors
 
     def gather(self, articles: Sequence[str], slots: int, kept: Mapping[str, bytes]) -> Vectors:
-        """Return a row for each slot. Spare slots and unknown articles are empty."""
-        rows = [self.rows.get(article, -1) for article in articles]
-        vectors = self.vectors.take(rows + [-1] * (slots - len(rows)))
-        for slot, article in enumerate(articles):
-            if rows[slot] < 0 and article in kept:
-                vectors.put([slot], Vectors.unpack(kept[article], 1, self.dim))
+        """As `vectors`, by id, and with those that were kept when they left the catalogue."""
+        vectors = self.vectors(rows := self.find(articles), slots)
+        for slot in np.flatnonzero(rows == UNKNOWN).tolist():
+            if articles[slot] in kept:
+                vectors.put([slot], Vectors.unpack(kept[articles[slot]], 1, self.dim))
         return vectors
+
+
+def _hashes(ids: Sequence[str]) -> NDArray[np.int64]:
+    """Of 64 bits, so that two ids in the largest catalogue meet about once in 200 million."""
+    return np.fromiter(map(hash, ids), np.int64, len(ids))

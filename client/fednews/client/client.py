@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from fednews.client.connection import Connection, Transfer
@@ -99,15 +98,15 @@ class Client:
         with self._store.reading() as db:
             clicks, kept = History(db, self.policy.retention_days).clicks(), edition.kept(db)
         unread = catalogue.live.copy()
-        unread[[catalogue.rows.get(article, -1) for article in clicks]] = False
+        unread[catalogue.find(clicks)] = False
         if isinstance(among, int):
             rows = catalogue.newest[unread[catalogue.newest]][: max(among, count)]
         else:
-            rows = np.array([catalogue.rows.get(id_, -1) for id_ in _ids(among)], np.int64)
+            rows = catalogue.find(_ids(among))
             rows = rows[unread[rows]]
         history = catalogue.gather(clicks[-slots:], slots, kept)
         scores = edition.model.scores(catalogue, history, rows)
-        feed = choose(scores, rows, catalogue.vectors, count, diversity)
+        feed = choose(scores, rows, catalogue, count, diversity)
         return [catalogue.article(row) for row in feed]
 
     def record(self, shown: Articles, clicked: Articles = ()) -> None:

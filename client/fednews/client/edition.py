@@ -2,15 +2,15 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from fednews.client.catalogue import Catalogue, listed_articles
+from fednews.client.catalogue import Bundle, Catalogue, check_size
 from fednews.client.connection import Connection
 from fednews.client.graph import Graph
-from fednews.client.history import History
+from fednews.client.history import Example, History
 from fednews.client.model import Model
 from fednews.shared.database import Database
 from fednews.shared.errors import StorageError
@@ -20,8 +20,8 @@ from fednews.shared.gateway.calls import file_name, parse
 FILES_A_CALL = 8  # each call's files are stored at once, so a broken sync loses little
 Loaded = TypeVar("Loaded")
 # Files are public and named by their content, so readers in one process share what they hold.
-_loaded: WeakValueDictionary[tuple[type, bytes], Any] = WeakValueDictionary()
-_loading = threading.Lock()
+_loaded: WeakValueDictionary[tuple[type, Hashable], Any] = WeakValueDictionary()
+_loading = threading.RLock()
 
 
 class MissingFileError(StorageError):
@@ -41,7 +41,13 @@ class Edition:
             return _read(store, name)
 
         manifest, model, files = _contents(store, names)
-        catalogue = _shared(Catalogue, names[0], lambda: Catalogue(manifest, read))
+
+        def bundle(entry: pb.Manifest.Entry) -> Bundle:
+            name, size = entry.name, (entry.articles, manifest.dim)
+            return _shared(Bundle, (name, size), lambda: Bundle(read(name), *size))
+
+        bundles = map(bundle, manifest.entries)
+        catalogue = _shared(Catalogue, names[0], lambda: Catalogue(manifest, list(bundles)))
         score = _shared(Graph, model.score_graph, lambda: Graph(read(model.score_graph)))
         update = _shared(Graph, model.update_graph, lambda: Graph(read(model.update_graph)))
         return cls(names, frozenset(files), catalogue, Model(model, score, update))
@@ -59,6 +65,9 @@ class Edition:
         query = "SELECT article, vector FROM kept WHERE space = ? AND length(vector) = ?"
         return dict(db.execute(query, (self.catalogue.space, self.catalogue.dim + 8)))
 
+    def examples(self, history: History, kept: dict[str, bytes]) -> list[Example]:
+        return history.examples(self.model.shape, lambda ids: self.catalogue.known(ids, kept))
+
     def adopt(self, db: sqlite3.Connection, history: History, old: "Edition | None") -> None:
         """Make this the store's edition, and drop all other files."""
         stored = {name for [name] in db.execute("SELECT name FROM files")}
@@ -71,12 +80,12 @@ class Edition:
 
     def _keep_vectors(self, db: sqlite3.Connection, history: History, old: "Edition") -> None:
         """No device asks for an article by id, so it keeps those that its history still reads."""
-        rows, shape = old.catalogue.rows, self.model.shape
         kept = old.kept(db)
-        needed = set(history.clicks(shape.history))
-        for example in history.examples(shape, lambda article: article in rows or article in kept):
+        needed = set(history.clicks(self.model.shape.history))
+        for example in old.examples(history, kept):
             needed.update(example.history, example.candidates)
-        leaving = {a for a in needed if a not in self.catalogue.rows and (a in rows or a in kept)}
+        held = old.catalogue.known(list(needed), kept)
+        leaving = set(held) - set(self.catalogue.known(held, {}))
         db.execute("DELETE FROM kept")
         if leaving and old.catalogue.space == self.catalogue.space:
             for article, impression in history.last_impressions(leaving).items():
@@ -90,7 +99,7 @@ def _contents(
 ) -> tuple[pb.Manifest, pb.Model, list[bytes]]:
     manifest = parse(pb.Manifest, _read(store, names[0]))
     model = parse(pb.Model, _read(store, names[1]))
-    listed_articles(manifest)
+    check_size(manifest)
     bundles = [entry.name for entry in manifest.entries]
     return manifest, model, [*names, model.score_graph, model.update_graph, *bundles]
 
@@ -116,7 +125,7 @@ def _read(store: Database, name: bytes) -> bytes:
     raise MissingFileError(f"{store.path} lacks a file of its catalogue; sync again")
 
 
-def _shared(kind: type[Loaded], name: bytes, load: Callable[[], Loaded]) -> Loaded:
+def _shared(kind: type[Loaded], name: Hashable, load: Callable[[], Loaded]) -> Loaded:
     found: Loaded | None = _loaded.get((kind, name))
     if found is None:
         with _loading:

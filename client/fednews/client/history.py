@@ -11,6 +11,7 @@ from fednews.client.policy import DAY
 from fednews.shared.catalogue import InputShape
 
 _CLICKS = "clicks JOIN impressions ON impressions.id = impression WHERE time > :oldest"
+Known = Callable[[list[str]], list[str]]  # picks the articles that have a vector
 
 
 @dataclass(frozen=True)
@@ -69,18 +70,18 @@ class History:
             found |= dict.fromkeys(articles.intersection(json.loads(shown)), impression)
         return found
 
-    def examples(self, shape: InputShape, known: Callable[[str], bool]) -> list[Example]:
+    def examples(self, shape: InputShape, known: Known) -> list[Example]:
         """Return the latest impressions that had both a click and a choice, cut to `shape`."""
         return list(islice(self._examples(shape, known), shape.impressions))
 
-    def _examples(self, shape: InputShape, known: Callable[[str], bool]) -> Iterator[Example]:
+    def _examples(self, shape: InputShape, known: Known) -> Iterator[Example]:
         rows = self._db.execute(
             f"SELECT impression, shown, json_group_array(article) FROM {_CLICKS}"
             " GROUP BY impression ORDER BY impression DESC",
             {"oldest": self._oldest},
         )
         for impression, shown_text, clicked_text in rows:
-            shown, clicked = [*filter(known, json.loads(shown_text))], set(json.loads(clicked_text))
+            shown, clicked = known(json.loads(shown_text)), set(json.loads(clicked_text))
             clicks = [article for article in shown if article in clicked][: shape.clicks]
             skips = [article for article in shown if article not in clicked]
             if clicks and skips:

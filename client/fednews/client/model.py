@@ -34,11 +34,11 @@ class Model:
         slots = Vectors.empty(start + block, catalogue.dim)
         slots.put(slice(start), history)
         inputs = {name: array[None] for name, array in slots._asdict().items()}
-        padded = np.pad(candidates, (0, -len(candidates) % block), constant_values=-1)
-        scores = np.empty(len(padded), np.float32)
-        for rows, part in zip(padded.reshape(-1, block), scores.reshape(-1, block), strict=True):
-            slots.put(slice(start, None), catalogue.vectors.take(rows))
-            part[:] = self._score.run({"weights": self.weights, **inputs}, block)
+        scores = np.empty(len(candidates) + block, np.float32)
+        for first in range(0, len(candidates), block):
+            part = slice(first, first + block)
+            slots.put(slice(start, None), catalogue.vectors(candidates[part], block))
+            scores[part] = self._score.run({"weights": self.weights, **inputs}, block)
         return scores[: len(candidates)]
 
     def update(

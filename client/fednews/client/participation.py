@@ -103,10 +103,8 @@ class Participation:
         def compute() -> None:
             with suppress(Exception):
                 with self._store.reading() as db:
-                    kept, rows = edition.kept(db), edition.catalogue.rows
-                    examples = History(db, self._policy.retention_days).examples(
-                        edition.model.shape, lambda article: article in rows or article in kept
-                    )
+                    kept = edition.kept(db)
+                    examples = edition.examples(History(db, self._policy.retention_days), kept)
                 results.append(
                     edition.model.update(edition.catalogue, kept, examples, length, stop)
                 )

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from fednews.client.catalogue import Catalogue
 from fednews.shared.catalogue import dequantise
-from fednews.shared.gateway.bundle import Vectors
 
 # Diversity chooses among this many of the best for each place in the feed.
 SHORTLIST = 10
@@ -13,7 +13,7 @@ SHORTLIST = 10
 def choose(
     scores: NDArray[np.float32],
     rows: NDArray[np.int64],
-    vectors: Vectors,
+    catalogue: Catalogue,
     count: int,
     diversity: float,
 ) -> list[int]:
@@ -25,7 +25,7 @@ def choose(
     rows, scores = rows[best], scores[best].astype(np.float64)
     if not diversity or len(rows) < 2:
         return [int(row) for row in rows]
-    content = dequantise(vectors.codes[rows], vectors.steps[rows])
+    content = dequantise(*catalogue.vectors(rows, len(rows))[:2])
     merit = (1 - diversity) * (scores - scores[-1]) / (scores[0] - scores[-1] or 1)
     likeness = np.zeros(len(rows))
     feed = []

@@ -20,8 +20,8 @@ from fednews.server.shelf import Shelf
 from fednews.shared.catalogue import BasisMap
 from fednews.shared.rounds import Publication
 
-# Candidates that the score graph takes at once. This many stay in a phone's cache.
-BLOCK = 250
+# Candidates that the score graph takes at once.
+BLOCK = 500
 _ARTICLE_INPUTS = ["codes", "steps", "appeal", "categories"]
 
 
@@ -98,6 +98,8 @@ def _export(function: Callable[..., Tensor], inputs: list[Tensor], names: list[s
     # Devices allow no Div, because whole numbers divided by zero can end a process.
     for division in (torch.ops.aten.div.Tensor, torch.ops.aten.div.Scalar):
         table[division] = lambda a, b: a * (1 / b)
+    # In onnxruntime, Exp is much faster than Pow.
+    table[torch.ops.aten.pow.Scalar] = lambda base, power: (power * math.log(base)).exp()
     traced = make_fx(lambda *tensors: function(*tensors), table)(*inputs)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
