@@ -6,31 +6,34 @@ Every device has a store of its own, so 2,000 on MIND's catalogue need 20 GB of 
 import argparse
 import json
 import random
-import resource
+import re
 import shutil
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import psutil
 
-from fednews.client import Client, Policy
+from fednews.client import Policy
 from fednews.server.service.roster import issue_tokens
 from fednews.server.service.state import State
 from fednews.server.service.status import status
 from fednews.simulations.cluster.credentials import create
 from fednews.simulations.config import Config
 from fednews.simulations.crowd import Crowd
-from fednews.simulations.evaluation import evaluate
 from fednews.simulations.mind import read_split
-from fednews.simulations.simulation import simulate
 from local_flower import wait_until
 from local_gateway import drop_out, metered, start_server
 
 DROPOUT_RATE = 0.15
+PART = 125
 
 
 def sample(data, folder, devices):
@@ -45,6 +48,35 @@ def sample(data, folder, devices):
     shutil.copytree(data / "dev", folder / "dev")
 
 
+@dataclass
+class Part:
+    """Some devices, for one process: thousands of threads would starve each other in one."""
+
+    folder: Path
+    address: str
+    tokens: list
+    first_reader: int
+
+    def crowd(self):
+        options = {"policy": Policy(compute_seconds=5), "timeout": 120}
+        options["authority"] = self.folder / "keys" / "server" / "authority.pem"
+        return Crowd(
+            self.folder / f"crowd-{self.first_reader}", self.tokens, self.address, **options
+        )
+
+    def read(self):
+        readers = range(self.first_reader, self.first_reader + len(self.tokens))
+        self.crowd().read(read_split(self.folder / "train"), readers)
+
+    def participate(self):
+        crowd = self.crowd()
+        for client in crowd.clients:
+            # The first reader's traffic is measured, so it stays.
+            if self.first_reader and random.random() < DROPOUT_RATE:
+                drop_out(client, random.choice(["public keys", "sealed shares", "masked vector"]))
+        return crowd.participate(wait=600, spread=45)
+
+
 def deploy(folder, devices, cleanup):
     create(folder / "keys", 0, "127.0.0.1", 1, 2)
     keys = folder / "keys" / "server"
@@ -56,39 +88,42 @@ def deploy(folder, devices, cleanup):
     cleanup.callback(server.terminate)
     address, state = server.stdout.readline().split()[-1], State.open(folder / "state")
     first, *tokens = issue_tokens(state, devices)
-    options = {"policy": Policy(compute_seconds=3), "authority": keys / "authority.pem"}
-    crowd = Crowd(folder / "crowd", tokens, address, timeout=120, **options)
-    cleanup.enter_context(closing(crowd))
     relay = cleanup.enter_context(metered(address))
-    watched = Client.open(folder / "watched.db", relay.address, first, timeout=120, **options)
-    crowd.clients.insert(0, watched)
-    crowd.read(read_split(folder / "train"), range(devices))
+    watched = Part(folder, relay.address, [first], 0)
+    parts = [watched] + [
+        Part(folder, address, tokens[start : start + PART], start + 1)
+        for start in range(0, len(tokens), PART)
+    ]
+    pool = cleanup.enter_context(ProcessPoolExecutor(len(parts), get_context("spawn")))
+    list(pool.map(Part.read, parts))
     result = {"first_sync_bytes": sum(relay.sizes), "round_bytes": [], "server_cpu_seconds": []}
     process = psutil.Process(server.pid)
     for number in range(1, Config().rounds + 1):
-        for client in crowd.clients[1:]:
-            message = random.choice(["public keys", "sealed shares", "masked vector"])
-            drop_out(client, message if random.random() < DROPOUT_RATE else None)
         relay.sizes.clear()
         start, cpu = time.monotonic(), sum(process.cpu_times()[:2])
-        outcomes = crowd.participate(wait=600, spread=devices / 40)
+        outcomes = sum(pool.map(Part.participate, parts), Counter())
         wait_until(lambda n=number: status(state)["rounds_closed"] == n, 120, "the round's end")
         time.sleep(2)
         result["round_bytes"].append(sum(relay.sizes))
         result["server_cpu_seconds"].append(round(sum(process.cpu_times()[:2]) - cpu, 1))
         print(number, dict(outcomes), f"{time.monotonic() - start:.0f} s", file=sys.stderr)
-    server.terminate()
-    server.wait()
-    result["server_peak_mb"] = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024
-    return result | {"epsilon_spent": watched.budget.spent, "rounds": status(state)["rounds"]}
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())
+    result["server_peak_mb"] = int(peak[1]) // 1000
+    return result | {
+        "epsilon_spent": watched.crowd().clients[0].budget.spent,
+        "rounds": status(state)["rounds"],
+    }
 
 
 def main():
+    # Here, so that the devices' processes do not import torch.
+    from fednews.simulations.evaluation import evaluate
+    from fednews.simulations.simulation import simulate
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--devices", type=int, default=2000)
     args = parser.parse_args()
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         sample(args.data, folder, args.devices)

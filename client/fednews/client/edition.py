@@ -48,7 +48,7 @@ class Edition:
 
         bundles = map(bundle, manifest.entries)
         catalogue = _shared(Catalogue, names[0], lambda: Catalogue(manifest, list(bundles)))
-        score = _shared(Graph, model.score_graph, lambda: Graph(read(model.score_graph)))
+        score = _shared(Graph, model.score_graph, lambda: Graph(read(model.score_graph), True))
         update = _shared(Graph, model.update_graph, lambda: Graph(read(model.update_graph)))
         return cls(names, frozenset(files), catalogue, Model(model, score, update))
 
@@ -105,24 +105,23 @@ def _contents(
 
 
 def _fetch_missing(store: Database, connection: Connection, names: Iterable[bytes]) -> None:
-    with store.reading() as db:
-        stored = {name for [name] in db.execute("SELECT name FROM files")}
-    missing = [name for name in dict.fromkeys(names) if name not in stored]
+    missing = [name for name in dict.fromkeys(names) if _stored(store, name) is None]
     for start in range(0, len(missing), FILES_A_CALL):
         files = connection.fetch(missing[start : start + FILES_A_CALL])
         with store.writing() as db:
-            db.executemany("INSERT OR IGNORE INTO files VALUES (?, ?)", files.items())
+            db.executemany("REPLACE INTO files VALUES (?, ?)", files.items())
+
+
+def _stored(store: Database, name: bytes) -> bytes | None:
+    with store.reading() as db:
+        row = db.execute("SELECT content FROM files WHERE name = ?", (name,)).fetchone()
+    return row[0] if row and file_name(row[0]) == name else None
 
 
 def _read(store: Database, name: bytes) -> bytes:
-    with store.reading() as db:
-        row = db.execute("SELECT content FROM files WHERE name = ?", (name,)).fetchone()
-    if row and file_name(row[0]) == name:
-        return bytes(row[0])
-    if row:
-        with store.writing() as db:
-            db.execute("DELETE FROM files WHERE name = ?", (name,))
-    raise MissingFileError(f"{store.path} lacks a file of its catalogue; sync again")
+    if (content := _stored(store, name)) is None:
+        raise MissingFileError(f"{store.path} lacks a file of its catalogue; sync again")
+    return content
 
 
 def _shared(kind: type[Loaded], name: Hashable, load: Callable[[], Loaded]) -> Loaded:

@@ -32,11 +32,11 @@ RESHAPING = b"""Expand Pad ReduceMax ReduceMean ReduceSum Reshape Slice Split Sq
 
 
 class Graph:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, keep_memory: bool = False) -> None:
         _inspect(parse(onnx.Model, content))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the app has other uses for its cores
-        options.enable_cpu_mem_arena = False
+        options.enable_cpu_mem_arena = keep_memory  # between runs, for a graph that runs often
         options.log_severity_level = 4  # an error could quote the reader's data
         options.add_session_config_entry("session.load_model_format", "ONNX")
         try:

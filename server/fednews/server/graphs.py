@@ -21,7 +21,7 @@ from fednews.shared.catalogue import BasisMap
 from fednews.shared.rounds import Publication
 
 # Candidates that the score graph takes at once.
-BLOCK = 500
+BLOCK = 250
 _ARTICLE_INPUTS = ["codes", "steps", "appeal", "categories"]
 
 

@@ -41,12 +41,12 @@ class Learner:
         rows = torch.from_numpy(epoch.rows()).to(device, torch.float64)
         # B diag(1 / s), or its least-squares twin if the basis was fitted to other articles.
         self.lift = rows @ torch.linalg.pinv(rows.T @ rows, rtol=1e-9, hermitian=True)
-        self._base = torch.tensor(epoch.vectors()[:, : epoch.directions], device=device)
+        self._base = news.vectors(self._encoded, epoch.directions or 1)[:, : epoch.directions]
         self.length = self._user_length + epoch.directions * rows.shape[1]
 
     @torch.no_grad()
     def device_weights(self) -> NDArray[np.float32]:
-        """Return the user model, and the adapter that best fits held vectors to the model's."""
+        """Return the user model, and the adapter that best fits how vectors have moved."""
         parts = [parameters_to_vector(self._user_weights)]
         if directions := self._base.shape[1]:
             moved = self.recommender.news.vectors(self._encoded, directions) - self._base
