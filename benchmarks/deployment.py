@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
 
+import grpc
 import numpy as np
 import psutil
 
@@ -69,12 +70,14 @@ class Part:
         self.crowd().read(read_split(self.folder / "train"), readers)
 
     def participate(self):
+        # A thread that waits in grpc wakes ten times a second, and 2,000 of them fill two cores.
+        grpc._common.MAXIMUM_WAIT_TIMEOUT = 30
         crowd = self.crowd()
         for client in crowd.clients:
             # The first reader's traffic is measured, so it stays.
             if self.first_reader and random.random() < DROPOUT_RATE:
                 drop_out(client, random.choice(["public keys", "sealed shares", "masked vector"]))
-        return crowd.participate(wait=600, spread=45)
+        return crowd.participate(wait=600, spread=25)
 
 
 def deploy(folder, devices, cleanup):

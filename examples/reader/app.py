@@ -24,7 +24,7 @@ class Reader(ThreadingHTTPServer):
         client = self.client
         match action:
             case "/feed":
-                return [asdict(article) for article in client.recommend(8)]
+                return [asdict(article) for article in client.recommend(8, diversity=0.6)]
             case "/click":
                 client.record(body["shown"], [body["clicked"]])
             case "/forget":

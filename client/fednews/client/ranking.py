@@ -7,7 +7,7 @@ from fednews.client.catalogue import Catalogue
 from fednews.shared.catalogue import dequantise
 
 # Diversity chooses among this many of the best for each place in the feed.
-SHORTLIST = 10
+SHORTLIST = 20
 
 
 def choose(
@@ -22,11 +22,12 @@ def choose(
     Ties keep the order of `rows`. The first of the feed is always the highest score.
     """
     best = np.argsort(-scores, kind="stable")[: count * (SHORTLIST if diversity else 1)]
-    rows, scores = rows[best], scores[best].astype(np.float64)
+    scores = scores.astype(np.float64)
+    rows, span = rows[best], np.ptp(scores) if len(scores) else 0
     if not diversity or len(rows) < 2:
         return [int(row) for row in rows]
     content = dequantise(*catalogue.vectors(rows, len(rows))[:2])
-    merit = (1 - diversity) * (scores - scores[-1]) / (scores[0] - scores[-1] or 1)
+    merit = (1 - diversity) * scores[best] / (span or 1)
     likeness = np.zeros(len(rows))
     feed = []
     for _ in range(min(count, len(rows))):
