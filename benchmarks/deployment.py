@@ -14,7 +14,7 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -86,7 +86,7 @@ def deploy(folder, devices, cleanup):
     flags = ["--catalog", folder / "train" / "news.tsv", "--population", devices]
     flags += ["--certificate", keys / "server.pem", "--key", keys / "server.key"]
     # All devices share one address and two cores here, so they are given more calls and more time.
-    flags += ["--calls-per-second", 100_000, "--stage-timeout", 300, "--gather-seconds", 600]
+    flags += ["--calls-per-second", 100_000, "--stage-timeout", 300, "--gather-seconds", 90]
     server = cleanup.enter_context(start_server(folder / "state", *flags, "--horizon", "8s"))
     cleanup.callback(server.terminate)
     address, state = server.stdout.readline().split()[-1], State.open(folder / "state")
@@ -100,13 +100,14 @@ def deploy(folder, devices, cleanup):
     pool = cleanup.enter_context(ProcessPoolExecutor(len(parts), get_context("spawn")))
     list(pool.map(Part.read, parts))
     result = {"first_sync_bytes": sum(relay.sizes), "round_bytes": [], "server_cpu_seconds": []}
+    [scout] = replace(watched, address=address).crowd().clients
     process = psutil.Process(server.pid)
     for number in range(1, Config().rounds + 1):
+        wait_until(lambda: scout._connection.look().HasField("offer"), 120, "the next round")
         relay.sizes.clear()
         start, cpu = time.monotonic(), sum(process.cpu_times()[:2])
         outcomes = sum(pool.map(Part.participate, parts), Counter())
         wait_until(lambda n=number: status(state)["rounds_closed"] == n, 120, "the round's end")
-        time.sleep(2)
         result["round_bytes"].append(sum(relay.sizes))
         result["server_cpu_seconds"].append(round(sum(process.cpu_times()[:2]) - cpu, 1))
         print(number, dict(outcomes), f"{time.monotonic() - start:.0f} s", file=sys.stderr)
