@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import warnings
+from functools import partial
 
 import torch
 
@@ -21,7 +22,9 @@ def batched_sum(model, clients, hardware):
     # Counting a few more clicks for each client keeps chunks of short histories alike in length.
     runs = slices(lengths + 8, CHUNK_CLICKS[hardware.device.type])
     chunks = [(order[run], lengths[run.start]) for run in runs]
-    return clipped_sum(model, chunks, lambda m, c: m.losses(clients.take(*c)), CLIP, hardware)
+    return clipped_sum(
+        model, chunks, lambda m, c: partial(m.losses, clients.take(*c)), CLIP, hardware
+    )
 
 
 def products_alone(clients, hardware):

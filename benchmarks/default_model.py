@@ -59,7 +59,7 @@ def main():
     config, hardware = Config(), Hardware.choose()
     learner = Learner(*untrained(log.articles, config, hardware), config)
     weights, readers = learner.device_weights(), np.arange(log.readers)
-    clients = VirtualClients(log, learner.publication, hardware)
+    clients = VirtualClients.on_held_vectors(log, learner.publication, hardware)
     runs = {
         "batched": lambda: clients.clipped_sum(weights, readers, config.clip),
         "looped": one_at_a_time(log, learner.publication, weights, config.clip, hardware.device),

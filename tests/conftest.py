@@ -33,6 +33,21 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def small_data(tmp_path_factory):
+    """For large models: 30 readers, and only 200 articles."""
+    folder = tmp_path_factory.mktemp("small")
+    generate(folder, readers=30, seed=1)
+    for split in folder.iterdir():
+        articles = (split / "news.tsv").read_text().splitlines(keepends=True)
+        (split / "news.tsv").write_text("".join(articles[:200]))
+        text = (split / "behaviors.tsv").read_text()
+        (split / "behaviors.tsv").write_text(
+            re.sub(r"N(\d+)", lambda id_: f"N{int(id_[1]) % 200 + 1}", text)
+        )
+    return folder
+
+
+@pytest.fixture(scope="session")
 def encoder(tmp_path_factory, data):
     """A real BERT with random weights, small enough to run in every test."""
     from transformers import BertConfig, BertModel, BertTokenizer

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from fednews.server.hardware import Hardware
 from fednews.server.learner import Learner
 from fednews.server.news_model import Encoded
 from fednews.server.recommender import Recommender
+from fednews.shared.catalogue import Articles, Details
 from fednews.simulations.config import Config
 from fednews.simulations.log import Log
 from fednews.simulations.simulation import untrained
@@ -53,12 +54,22 @@ class Scene:
         return np.arange(self.log.readers)
 
     def clients(self, log=None, hardware=CPU):
-        return VirtualClients(log or self.log, self.learner.publication, hardware)
+        return VirtualClients.on_held_vectors(log or self.log, self.learner.publication, hardware)
 
 
 def emptied(log, reader):
     """The neighbouring log, in which one reader is on the roster but has no data."""
     return log.select(log.reader != reader).with_roster(log.reader_ids)
+
+
+def few_articles(log, count):
+    """The same log on a small catalogue."""
+    step, whole = len(log.articles) // count, log.articles
+    own = (column[::step][:count] for column in (whole.ids, whole.categories, whole.titles))
+    *columns, vectors = vars(whole.details).values()
+    articles = Articles(*own, Details(*(column[::step][:count] for column in columns), vectors))
+    history, shown = (replace(r, values=r.values % count) for r in (log.history, log.candidates))
+    return replace(log, articles=articles, history=history, candidates=shown)
 
 
 def without_clicks(data, folder):

@@ -102,7 +102,7 @@ def test_a_gradient_that_is_not_finite_adds_zeros_and_tells_no_one(scene, poison
     steps[scene.log.history.values[:300]] = poison
     with np.errstate(all="ignore"):
         poisoned = replace(publication, epoch=replace(publication.epoch, steps=steps))
-        clients = virtual_clients.VirtualClients(scene.log, poisoned, CPU)
+        clients = virtual_clients.VirtualClients.on_held_vectors(scene.log, poisoned, CPU)
     healthy = np.flatnonzero(np.isfinite(clients.vectors(weights, scene.everyone)).all(1))
     assert 10 < len(healthy) < scene.log.readers - 10
     expected = scene.clients().clipped_sum(weights, healthy, 0.7)

@@ -54,6 +54,30 @@ def test_masks_and_dropouts_give_the_same_weights_too(both, data):
     np.testing.assert_allclose(*map(trained_weights, runs), atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "central-dp", "model": "lstur", "optimiser": "momentum", "sample_rate": 0.5},
+        {"method": "fedrec", "laplace_scale": 0, "sample_rate": 0.3},
+        {
+            "method": "efficient-fedrec",
+            "encoder_layers": 0,
+            "group_size": 9,
+            "optimiser": "momentum",
+            "masks": True,
+        },
+    ],
+    ids=lambda options: options["method"],
+)
+def test_the_published_methods_give_the_same_weights(both, small_data, options):
+    small = {"rounds": 2, "max_history": 6, "layer_dropout": 0, "seed": 0, "learning_rate": 0.1}
+    runs = both(small_data, **small, **options)
+    np.testing.assert_allclose(*map(trained_weights, runs), atol=1e-5)
+    by_flower, in_process = map(report_of, runs)
+    assert by_flower["privacy"] == in_process["privacy"]
+    assert by_flower["cost"]["client_updates"] == in_process["cost"]["client_updates"] > 0
+
+
 def test_a_nodes_failure_is_plain_in_the_output(flower, data, encoder, tmp_path):
     broken = without_clicks(data, tmp_path / "data")
     (broken / "train" / "behaviors.tsv").write_text("1\tU1\n")

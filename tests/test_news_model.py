@@ -1,6 +1,5 @@
 import math
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ from fednews.simulations.examples import Examples
 from fednews.simulations.mind import read_split
 from fednews.simulations.scoring import score
 from fednews.simulations.simulation import untrained
-from scenes import CPU, Scene, exact
+from scenes import CPU, Scene, exact, few_articles
 
 
 @pytest.fixture(scope="module")
@@ -54,9 +53,8 @@ def test_an_untrained_model_scores_as_the_floor(log, encoder, layers):
 
 def test_a_full_basis_gives_the_gradient_of_ordinary_backpropagation(log, encoder):
     count = 24
-    few = Articles(*(column[::100][:count] for column in vars(log.articles).values()))
-    history, shown = (replace(r, values=r.values % count) for r in (log.history, log.candidates))
-    log = replace(log, articles=few, history=history, candidates=shown).select(log.reader < 30)
+    log = few_articles(log.select(log.reader < 30), count)
+    few = log.articles
     scene = Scene.of(
         log, exact(encoder, encoder_layers=2, components=32, directions=33, vector_step=0)
     )

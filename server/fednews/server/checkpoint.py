@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -35,7 +36,7 @@ class Checkpoint:
     def __init__(self, folder: Path, terms: dict[str, Any], discard_other: bool) -> None:
         self._path = folder / "checkpoint.safetensors"
         self._terms = json.loads(json.dumps(terms))
-        self.tally = Tally()
+        self.tally, self._saved = Tally(), time.monotonic()
         self.tensors: dict[str, Tensor] = {}
         if not self._path.exists():
             return
@@ -50,7 +51,11 @@ class Checkpoint:
                 "restore that to go on, or set overwrite to start again"
             )
 
-    def save(self, tensors: dict[str, Tensor]) -> None:
+    def save(self, tensors: dict[str, Tensor], now: bool = True) -> None:
+        """Unless `now`, do nothing within a minute of the last time."""
+        if not now and time.monotonic() < self._saved + 60:
+            return
+        self._saved = time.monotonic()
         description = {"format": FORMAT, "terms": self._terms, "tally": asdict(self.tally)}
         with atomic_file(self._path) as draft:
             write_weights(draft, description, tensors)

@@ -1,12 +1,13 @@
 """All that a device computes: held vectors, moved by the round's adapter, into the user model."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from torch import Tensor, nn
 from torch.nn.functional import embedding, softplus
 
-from fednews.server.shelf import ABSENT, Shelf
-from fednews.server.user_model import USER_MODELS
+from fednews.server.models.architecture import architecture
+from fednews.server.shelf import ABSENT, News, Shelf
 from fednews.shared.catalogue import MAX_CLICKS, Epoch
 
 
@@ -14,12 +15,24 @@ class Batch(NamedTuple):
     history: Tensor  # [readers, impressions or 1 for all of them, history]
     candidates: Tensor  # [readers, impressions, candidates]
     clicked: Tensor  # [readers, impressions, candidates]
+    ages: Tensor | None = None  # of the candidates, in hours
+    personal: Tensor | None = None  # [readers, impressions, size]
+
+    def dress(self, history: News, candidates: News) -> tuple[News, News]:
+        return replace(history, personal=self.personal), replace(candidates, ages=self.ages)
 
 
-def click_losses(scores: Tensor, batch: Batch) -> Tensor:
-    """Return each reader's loss: a smooth 1 - AUC, as a mean over the reader's impressions."""
+def click_losses(scores: Tensor, batch: Batch, loss: str = "pairwise") -> Tensor:
+    """Return each reader's loss, as a mean over impressions and then over their clicks.
+
+    "pairwise" is a smooth 1 - AUC. "softmax" sets each click against all that were not clicked.
+    """
     is_click, places = batch.clicked.float().topk(min(MAX_CLICKS, scores.shape[-1]))
     is_skip = ((batch.candidates != ABSENT) & ~batch.clicked).float()
+    if loss == "softmax":
+        skips = scores.float().masked_fill(is_skip == 0, -1e4).logsumexp(-1, keepdim=True)
+        each = softplus(skips - scores.float().gather(-1, places))
+        return ((each * is_click).sum(-1) / is_click.sum(-1).clamp(min=1)).mean(-1)
     scores = 2 * scores.float()
     # [readers, impressions, clicks, candidates]
     misorder = softplus(scores[..., None, :] - scores.gather(-1, places)[..., None])
@@ -32,14 +45,15 @@ class DeviceModel(nn.Module):
 
     def __init__(self, model: str, epoch: Epoch) -> None:
         super().__init__()
-        self.user = USER_MODELS[model](epoch.codes.shape[1])
+        self.user = architecture(model).user(epoch.codes.shape[1])
         self.adapter = None
         if epoch.directions:
             self.adapter = nn.Linear(epoch.basis.by_category.shape[1], epoch.directions, bias=False)
+        self.eval()
 
     def forward(self, shelf: Shelf, batch: Batch) -> Tensor:
         """Return the scores: [readers, impressions, candidates]."""
-        history, candidates = shelf[batch.history], shelf[batch.candidates]
+        history, candidates = batch.dress(shelf[batch.history], shelf[batch.candidates])
         if self.adapter is not None:
             candidates = candidates.shifted(self.adapter(embedding(batch.candidates, shelf.rows)))
             if self.adapter.out_features > 1:  # the appeal of a past click is not read

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
+from fednews.server.models.architecture import trainable
 from fednews.server.news_model import Encoded
 from fednews.server.optimisers import Optimisers
 from fednews.server.recommender import Recommender
@@ -24,7 +25,7 @@ class Learner:
     def __init__(self, recommender: Recommender, encoded: Encoded, settings: Settings) -> None:
         self.recommender = recommender
         self._encoded, self._settings = encoded, settings
-        self._user_weights = list(recommender.user.parameters())
+        self._user_weights = trainable(recommender.user)
         self._user_length = sum(weight.numel() for weight in self._user_weights)
         self.optimisers = Optimisers(recommender, settings, settings.learning_rate)
         self.begin_epoch()
@@ -35,9 +36,11 @@ class Learner:
         epoch = news.epoch(self._encoded)
         if not settings.train_news:
             epoch = replace(epoch, directions=0)
-        self.publication = Publication(epoch, settings.model, settings.shape)
+        self.publication = Publication(
+            epoch, self.recommender.model, settings.shape, settings.loss, settings.layer_dropout
+        )
 
-        device = news.centre.device
+        device = self._encoded.categories.device
         rows = torch.from_numpy(epoch.rows()).to(device, torch.float64)
         # B diag(1 / s), or its least-squares twin if the basis was fitted to other articles.
         self.lift = rows @ torch.linalg.pinv(rows.T @ rows, rtol=1e-9, hermitian=True)
@@ -52,15 +55,6 @@ class Learner:
             moved = self.recommender.news.vectors(self._encoded, directions) - self._base
             parts.append((moved.double().T @ self.lift).flatten().float())
         return torch.cat(parts).cpu().numpy()
-
-    def state(self) -> dict[str, Tensor]:
-        return self.recommender.state_dict() | self.optimisers.state()
-
-    def load_state(self, tensors: dict[str, Tensor]) -> None:
-        self.recommender.load_state_dict(
-            {name: tensors[name] for name in self.recommender.state_dict()}
-        )
-        self.optimisers.load_state(tensors)
 
     def backpropagate(self, gradient: Tensor) -> None:
         """Set every weight's `grad` from a gradient that is laid out as `device_weights`."""

@@ -14,7 +14,7 @@ from torch.nn.functional import normalize, pad
 
 from fednews.server.basis import fit_basis, principal_axes
 from fednews.server.settings import Settings
-from fednews.server.text_encoder import BATCH_TOKENS, States, TextEncoder
+from fednews.server.text_encoder import BATCH_TOKENS, States, TextEncoder, UpperLayers
 from fednews.shared.catalogue import Articles, BasisMap, Epoch, dequantise, quantise
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
@@ -32,19 +32,56 @@ class Encoded:
     # If no encoder layer is trained, `states` is the content, and these are the head's inputs.
     basis_rows: Tensor | None = None
 
-    def chunks(self) -> list[Tensor]:
-        """Split the articles so that a pass over each part needs bounded memory."""
-        lengths, order = self.states.lengths.sort(stable=True)
+    def chunks(self, among: Tensor | None = None) -> list[Tensor]:
+        """Split the articles, or places in `among`, so that each part needs bounded memory."""
+        lengths = self.states.lengths if among is None else self.states.lengths[among]
+        lengths, order = lengths.sort(stable=True)
         limit = BATCH_TOKENS * (16 if lengths[-1] == 1 or lengths.is_cuda else 1)
         counts = (lengths.cumsum(0) // limit).unique_consecutive(return_counts=True)[1]
         return list(order.split(counts.tolist()))
 
 
-class NewsModel(nn.Module):
-    """Maps an article to its appeal and its content: [articles, 1 + dim].
+class NewsSide(nn.Module):
+    """Maps articles to their appeal and their content: [..., 1 + dim]."""
 
-    The head starts at zero, which leaves unit vectors centred on the catalogue's mean.
-    """
+    dim: int
+    directions: int  # the values that `private` trains
+    vector_step: float
+    upper: UpperLayers | None
+
+    @property
+    def default(self) -> "NewsModel":
+        raise NotImplementedError
+
+    def encode(self, articles: Articles, progress: Progress = silent) -> Encoded:
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def vectors(self, encoded: Encoded, width: int | None = None) -> Tensor:
+        vectors = torch.empty(
+            len(encoded.ids), width or 1 + self.dim, device=encoded.categories.device
+        )
+        for chunk in encoded.chunks():
+            vectors[chunk] = self(encoded, chunk, width)
+        return vectors
+
+    def epoch(self, encoded: Encoded) -> Epoch:
+        """Return the present vectors, in the form that devices hold."""
+        vectors = self.vectors(encoded).cpu().numpy()
+        codes, steps = quantise(vectors[:, 1:], self.vector_step)
+        return Epoch(
+            ids=encoded.ids,
+            codes=codes,
+            steps=steps,
+            appeal=vectors[:, 0].astype(np.float16),
+            categories=encoded.categories.int().cpu().numpy(),
+            basis=BasisMap(*(part.cpu().numpy() for part in self.default.basis)),
+            directions=self.directions,
+        )
+
+
+class NewsModel(NewsSide):
+    """The head starts at zero, which leaves unit vectors centred on the catalogue's mean."""
 
     centre: Tensor
     components: Tensor
@@ -63,7 +100,8 @@ class NewsModel(nn.Module):
         self.vector_step = vector_step
         for name in ("centre", "components", *BasisMap._fields):
             self.register_buffer(name, fixed[name].clone(memory_format=torch.contiguous_format))
-        if directions > (most := 1 + self.components.shape[1]):
+        self.dim, self.directions = self.components.shape[1], directions
+        if directions > (most := 1 + self.dim):
             raise InputError(f"directions is {directions}, but news vectors have {most} values")
         self.head = nn.Linear(self.basis.by_category.shape[1], directions, bias=False)
         nn.init.zeros_(self.head.weight)
@@ -95,6 +133,13 @@ class NewsModel(nn.Module):
         return model, model._finish(encoded)
 
     @property
+    def default(self) -> "NewsModel":
+        return self
+
+    def number_categories(self, articles: Articles) -> Tensor:
+        return _number(self.categories, articles).to(self.centre.device)
+
+    @property
     def basis(self) -> BasisMap[Tensor]:
         return BasisMap(*(self.get_buffer(name) for name in BasisMap._fields))
 
@@ -105,39 +150,21 @@ class NewsModel(nn.Module):
         known = [*self.categories, *seen]
         return self._finish(_frozen_part(self.encoder, known, articles, progress))
 
-    def forward(self, encoded: Encoded, articles: Tensor, width: int | None = None) -> Tensor:
+    def forward(
+        self, encoded: Encoded, articles: Tensor, width: int | None = None, personal: None = None
+    ) -> Tensor:
         """Return these articles' vectors, or only their first `width` values."""
-        width = width or 1 + self.components.shape[1]
+        width = width or 1 + self.dim
         if self.upper is not None:
             content = _compact(self.upper(encoded.states, articles), self.centre, self.components)
-            rows = self.basis.rows(content, encoded.categories[articles])
+            categories = encoded.categories[articles].flatten()
+            rows = self.basis.rows(content.flatten(0, -2), categories).unflatten(0, articles.shape)
         else:
             assert encoded.basis_rows is not None
             content = encoded.states.rows[:, : width - 1][articles]
             rows = encoded.basis_rows[articles]
         shift = pad(self.head(rows), (0, width - self.head.out_features))
-        return pad(content[:, : width - 1], (1, 0)) + shift
-
-    @torch.no_grad()
-    def vectors(self, encoded: Encoded, width: int | None = None) -> Tensor:
-        vectors = self.centre.new_empty(len(encoded.ids), width or 1 + self.components.shape[1])
-        for chunk in encoded.chunks():
-            vectors[chunk] = self(encoded, chunk, width)
-        return vectors
-
-    def epoch(self, encoded: Encoded) -> Epoch:
-        """Return the present vectors, in the form that devices hold."""
-        vectors = self.vectors(encoded).cpu().numpy()
-        codes, steps = quantise(vectors[:, 1:], self.vector_step)
-        return Epoch(
-            ids=encoded.ids,
-            codes=codes,
-            steps=steps,
-            appeal=vectors[:, 0].astype(np.float16),
-            categories=encoded.categories.int().cpu().numpy(),
-            basis=BasisMap(*(part.cpu().numpy() for part in self.basis)),
-            directions=self.head.out_features,
-        )
+        return pad(content[..., : width - 1], (1, 0)) + shift
 
     def _finish(self, encoded: Encoded) -> Encoded:
         if self.upper is not None:
@@ -151,11 +178,14 @@ class NewsModel(nn.Module):
 def _frozen_part(
     encoder: TextEncoder, known: list[str], articles: Articles, progress: Progress
 ) -> Encoded:
+    categories = _number(known, articles).to(encoder.hardware.device)
+    return Encoded(articles.ids, encoder.frozen(articles.titles, progress), categories)
+
+
+def _number(known: list[str], articles: Articles) -> Tensor:
     # Categories outside the basis get numbers of their own, so that they still match each other.
     numbers = {name: i for i, name in enumerate(dict.fromkeys(known + articles.categories))}
-    categories = torch.tensor([numbers[name] for name in articles.categories])
-    states = encoder.frozen(articles.titles, progress)
-    return Encoded(articles.ids, states, categories.to(encoder.hardware.device))
+    return torch.tensor([numbers[name] for name in articles.categories])
 
 
 def _held(content: Tensor, step: float) -> Tensor:
@@ -163,4 +193,4 @@ def _held(content: Tensor, step: float) -> Tensor:
 
 
 def _compact(pooled: Tensor, centre: Tensor, components: Tensor) -> Tensor:
-    return normalize((normalize(pooled) - centre) @ components)
+    return normalize((normalize(pooled, dim=-1) - centre) @ components, dim=-1)

@@ -2,22 +2,28 @@
 
 import torch
 
+from fednews.server.models.architecture import trainable
 from fednews.server.recommender import Recommender
 from fednews.server.settings import Settings
 
 
 class Optimisers:
-    """Momentum for the user model and the head, which are scaled for it. Adam for the encoder."""
+    """The default model is scaled for momentum. An encoder's layers always take Adam."""
 
     def __init__(self, recommender: Recommender, settings: Settings, learning_rate: float) -> None:
         news = recommender.news
-        scaled = [*recommender.user.parameters(), news.head.weight]
+        layers = set(news.upper.parameters()) if news.upper else set()
+        own = [*trainable(recommender.user), *(w for w in trainable(news) if w not in layers)]
         self._all: list[torch.optim.Optimizer] = [
-            torch.optim.SGD(scaled, learning_rate, settings.momentum)
+            torch.optim.Adam(own, learning_rate, fused=True)
+            if settings.optimiser == "adam"
+            else torch.optim.SGD(own, learning_rate, settings.momentum)
         ]
         if news.upper is not None:
             self._all.append(
-                torch.optim.Adam(news.upper.parameters(), settings.encoder_learning_rate)
+                torch.optim.Adam(
+                    news.upper.parameters(), settings.encoder_learning_rate, fused=True
+                )
             )
 
     def state(self) -> dict[str, torch.Tensor]:
@@ -29,7 +35,9 @@ class Optimisers:
             if value is not None
         }
 
-    def load_state(self, tensors: dict[str, torch.Tensor]) -> None:
+    def restore(self, recommender: Recommender, tensors: dict[str, torch.Tensor]) -> None:
+        """Load the weights, and the state that goes with them."""
+        recommender.load_state_dict({name: tensors[name] for name in recommender.state_dict()})
         for i, optimiser in enumerate(self._all):
             saved = optimiser.state_dict()
             for key, value in tensors.items():

@@ -1,32 +1,80 @@
 """A news model with its user model, and the file that holds their weights."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from fednews.server.hardware import Hardware
-from fednews.server.news_model import NewsModel
+from fednews.server.models.architecture import architecture
+from fednews.server.news_model import Encoded, NewsModel, NewsSide
+from fednews.server.presets import MODELS
 from fednews.server.text_encoder import TextEncoder
-from fednews.server.user_model import USER_MODELS
+from fednews.server.text_reader import TextReader
+from fednews.server.tower import Tower
 from fednews.server.weights_file import read_weights, write_weights
+from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
+from fednews.shared.progress import Progress
 
 FORMAT = 1
 WEIGHTS = "weights.safetensors"
 
 
+class ReaderVectors(NamedTuple):
+    readers: list[str]
+    vectors: Tensor
+
+
 class Recommender(nn.Module):
-    def __init__(self, model: str, news: NewsModel, max_history: int) -> None:
+    """The first weights are public, and so follow from `seed` even in a run that has none."""
+
+    def __init__(
+        self,
+        model: str,
+        default: NewsModel,
+        max_history: int,
+        reader: TextReader | None = None,
+        seed: int = 0,
+    ) -> None:
         super().__init__()
-        self.model = model
-        self.max_history = max_history
-        self.news = news
-        self.user = USER_MODELS[model](news.components.shape[1]).to(news.centre.device)
+        self.model, self.max_history = model, max_history
+        self.architecture = architecture(model)
+        self.reader_vectors: ReaderVectors | None = None  # only if trained on pooled logs
+        self._reader, self._seed = reader, seed
+        with seeded(seed):
+            self.news: NewsSide = Tower(default, self.architecture, reader) if reader else default
+            self.user = self.architecture.user(self.news.dim)
+        self.to(default.centre.device).eval()
+
+    def begin(self, catalogue: Articles, progress: Progress) -> Encoded:
+        """Encode the training catalogue, and let the model learn what it can from that alone."""
+        if not isinstance(self.news, Tower):
+            return self.news.encode(catalogue, progress)
+        encoded = self.news.encode(catalogue, progress)
+        with seeded(self._seed):
+            self.news.pretrain(encoded)
+        return encoded
+
+    def restarted(self, saved: dict[str, Tensor]) -> "Recommender":
+        """Return an untrained one, with the centring and basis of these weights."""
+        own = self.news.default
+        default = _default_news(own.encoder, own.categories, own.vector_step, saved)
+        return Recommender(self.model, default, self.max_history, self._reader, self._seed)
+
+    def copy(self) -> "Recommender":
+        """Return one with weights of its own, and the same frozen parts."""
+        twin = self.restarted(self.state_dict())
+        twin.load_state_dict(self.state_dict())
+        return twin
 
     def save(self, path: Path, provenance: dict[str, Any]) -> None:
         """Write the weights. `provenance` says what they were trained on, and how privately."""
-        encoder = self.news.encoder
+        default, tensors = self.news.default, self.state_dict()
+        encoder = default.encoder
         description = {
             "format": FORMAT,
             "model": self.model,
@@ -35,11 +83,14 @@ class Recommender(nn.Module):
             "encoder_fingerprint": encoder.fingerprint,
             "encoder_layers": encoder.trainable_layers,
             "precision": encoder.hardware.precision,
-            "categories": self.news.categories,
-            "vector_step": self.news.vector_step,
+            "categories": default.categories,
+            "vector_step": default.vector_step,
+            "text": self._reader and self._reader.description(),
             "provenance": provenance,
         }
-        write_weights(path, description, self.state_dict())
+        if self.reader_vectors:
+            description["readers"], tensors["reader_vectors"] = self.reader_vectors
+        write_weights(path, description, tensors)
 
     @staticmethod
     def read(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -48,9 +99,21 @@ class Recommender(nn.Module):
         return read_weights(path, FORMAT)
 
     @classmethod
-    def load(cls, folder: Path, device: str, encoder: str | None = None) -> "Recommender":
-        """Read a run's weights. `encoder` names the same encoder, if it has moved since."""
+    def load(
+        cls, folder: Path, device: str, encoder: str | None = None, model: str | None = None
+    ) -> "Recommender":
+        """Read a run's weights. `encoder` names the same encoder, if it has moved since.
+
+        A file never chooses code to run, so a model of the user's own must be named as `model`.
+        """
         description, weights = cls.read(folder)
+        if description["model"] in MODELS:
+            model = description["model"]
+        elif not model:
+            raise InputError(
+                f"{folder} was trained with the model {description['model']}; "
+                "if you trust that code, give it as the model"
+            )
         name = encoder or description["encoder"]
         # A run in fp32 is scored in fp32 everywhere, so that its figures repeat.
         hardware = Hardware.choose(device, "fp32" if description["precision"] == "fp32" else "auto")
@@ -60,24 +123,31 @@ class Recommender(nn.Module):
                 f"the files of {name} are not those that {folder} was trained with; "
                 "give a folder that holds the original as the encoder"
             )
-        step = description.get("vector_step", 0.0)
-        news = restart_news(text_encoder, description["categories"], step, weights)
-        recommender = cls(description["model"], news, description["max_history"])
-        recommender.load_state_dict(weights)
+        step, text = description.get("vector_step", 0.0), description.get("text")
+        default = _default_news(text_encoder, description["categories"], step, weights)
+        assert model
+        reader = text and TextReader.described(text_encoder, architecture(model).reads, text)
+        recommender = cls(model, default, description["max_history"], reader)
+        if "readers" in description:
+            vectors = weights.pop("reader_vectors")
+            recommender.reader_vectors = ReaderVectors(description["readers"], vectors)
+        try:
+            recommender.load_state_dict(weights)
+        except RuntimeError as error:
+            raise InputError(f"the weights in {folder} do not fit the model {model}") from error
         return recommender
 
-    def copy(self) -> "Recommender":
-        """Return one with weights of its own, and the same frozen encoder."""
-        news, weights = self.news, self.state_dict()
-        news = restart_news(news.encoder, news.categories, news.vector_step, weights)
-        twin = Recommender(self.model, news, self.max_history)
-        twin.load_state_dict(weights)
-        return twin
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch for a block, and leave the caller's own generators as they were."""
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield
 
 
-def restart_news(
+def _default_news(
     encoder: TextEncoder, categories: list[str], vector_step: float, saved: dict[str, Tensor]
 ) -> NewsModel:
-    """Return an untrained news model with the centring and basis of a saved Recommender."""
-    fixed = {name.removeprefix("news."): tensor for name, tensor in saved.items()}
+    fixed = {name.removeprefix("news.").removeprefix("floor."): t for name, t in saved.items()}
     return NewsModel(encoder, categories, len(fixed["head.weight"]), vector_step, fixed)

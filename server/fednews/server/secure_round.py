@@ -23,8 +23,8 @@ def secure_sums(
     ]
     stage = 0
     while messages := {m: data for each in aggregators for m, data in each.requests.items()}:
-        weights = round_.weights if stage == 0 else None
-        replies = exchange(Requests(round_.number, stage, messages, weights))
+        weights, task = (round_.weights, round_.task) if stage == 0 else (None, None)
+        replies = exchange(Requests(round_.number, stage, messages, weights, task))
         if stage == 0:
             _stop_if_refused(round_, replies)
         for aggregator in aggregators:

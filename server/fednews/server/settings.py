@@ -16,10 +16,8 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Settings(Options):
-    method: Literal["private", "local", "central"] = Field(
-        "private", description="Who adds the noise: the cohort, each device alone, or nobody."
-    )
-    model: Literal["attentive"] = Field("attentive", description="The user model.")
+    method: str = "private"
+    model: str = "attentive"
     encoder: str = Field(
         "sentence-transformers/all-MiniLM-L6-v2",
         min_length=1,
@@ -69,7 +67,12 @@ class Settings(Options):
     )
     train_news: bool = Field(True, description="Train the news model, or keep it frozen.")
     encoder_layers: int = Field(0, ge=0, description="Upper layers of the encoder to train.")
-    learning_rate: Positive = Field(0.8, description="The server's first step. It falls linearly.")
+    loss: Literal["pairwise", "softmax"] = Field(
+        "pairwise", description="Between an impression's clicked and other candidates."
+    )
+    layer_dropout: Fraction = Field(0.0, description="The rate of the model's dropout layers.")
+    optimiser: Literal["momentum", "adam"] = Field("momentum", description="The server's.")
+    learning_rate: Positive = Field(0.8, description="The server's first step.")
     momentum: Fraction = Field(0.5, description="The server's momentum.")
     encoder_learning_rate: Positive = Field(5e-5, description="Adam's step for encoder layers.")
     epochs: int = Field(2, ge=1, description="Passes over the pooled logs, for central.")

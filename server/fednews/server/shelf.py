@@ -51,6 +51,8 @@ class News:
     shelf: Shelf
     numbers: Tensor
     shift: Tensor | None = None  # [..., directions], added to the appeal and the leading content
+    ages: Tensor | None = None  # of candidates, in hours, if the model reads them
+    personal: Tensor | None = None  # with a history: [readers, impressions, size]
 
     @property
     def present(self) -> Tensor:

@@ -31,6 +31,13 @@ class States:
     starts: Tensor  # [texts]
     lengths: Tensor  # [texts]
 
+    def padded(self, texts: Tensor) -> tuple[Tensor, Tensor]:
+        """Return these texts' rows, [*texts.shape, longest, ...], and which of them are present."""
+        lengths = self.lengths[texts]
+        steps = torch.arange(max(1, int(lengths.max())), device=texts.device)
+        present = steps < lengths[..., None]
+        return self.rows[(self.starts[texts][..., None] + steps) * present], present
+
 
 class TextEncoder:
     """Texts are batched with others of the same length, so nothing is padded."""
@@ -41,10 +48,33 @@ class TextEncoder:
         self.hardware = hardware
         self._folder = _fetch(name)
         self.fingerprint = _fingerprint(self._folder)
+        self._by_token = trainable_layers > 0
+
+    def __deepcopy__(self, _: object) -> "TextEncoder":
+        return self
+
+    def by_token(self, trainable_layers: int) -> "TextEncoder":
+        """Return one whose frozen layers give a row for each token, even if they are all frozen."""
+        twin = TextEncoder(str(self._folder), trainable_layers, self.hardware)
+        twin.name, twin._by_token = self.name, True
+        return twin
+
+    def token_table(self) -> Tensor:
+        table: Tensor = self._model.get_input_embeddings().weight.detach()
+        return table
+
+    def pieces(
+        self, texts: list[str], limit: int
+    ) -> tuple[list[list[int]], list[list[tuple[int, int]]]]:
+        """Return each text's rows of the token table, and where in the text they are."""
+        options = {"add_special_tokens": False, "return_offsets_mapping": True}
+        found = self._loaded[0](texts, truncation=True, max_length=limit, **options)
+        return found["input_ids"], found["offset_mapping"]
 
     def frozen(self, texts: list[str], progress: Progress = silent) -> States:
         """Run the frozen layers on the texts that they have not yet seen."""
-        key = f"{self.fingerprint}-{self.trainable_layers}-{self.hardware.precision}"
+        cut = self.trainable_layers or ("tokens" if self._by_token else 0)
+        key = f"{self.fingerprint}-{cut}-{self.hardware.precision}"
         distinct = list(dict.fromkeys(texts))
         with closing(EncodingCache(key)) as cache:
             known = cache.get(distinct)
@@ -84,7 +114,7 @@ class TextEncoder:
 
     def _encode(self, batch: dict[str, list[int]]) -> dict[str, bytes]:
         tokens = torch.tensor(list(batch.values()), device=self.hardware.device)
-        model, split = self._model, self.trainable_layers > 0
+        model, split = self._model, self._by_token
         with torch.no_grad(), self.hardware.autocast():
             output = model(input_ids=tokens, output_hidden_states=split)
         if split:
@@ -151,16 +181,24 @@ class UpperLayers(nn.Module):
         return output
 
     def forward(self, states: States, texts: Tensor) -> Tensor:
-        """Return the mean over each text's tokens: [texts, width]."""
-        lengths = states.lengths[texts]
-        pooled = states.rows.new_empty(len(texts), states.rows.shape[1])
+        """Return the mean over each text's tokens: [..., width]."""
+        tokens, present = self.tokens(states, texts)
+        return tokens.sum(-2) / present.sum(-1, keepdim=True)
+
+    def tokens(self, states: States, texts: Tensor) -> tuple[Tensor, Tensor]:
+        """As `States.padded`, after these layers. No padding passes through them."""
+        distinct, places = texts.unique(return_inverse=True)
+        lengths, outputs, order = states.lengths[distinct], [], []
+        longest = int(lengths.max())
         for length in lengths.unique().tolist():
-            group = lengths == length
-            rows = states.starts[texts[group], None] + torch.arange(length, device=texts.device)
+            group = (lengths == length).nonzero()[:, 0]
             with self._hardware.autocast():
-                output = self.model_output(states.rows[rows])
-            pooled[group] = output.float().mean(1)
-        return pooled
+                output = self.model_output(states.padded(distinct[group])[0])
+            outputs.append(nn.functional.pad(output.float(), (0, 0, 0, longest - length)))
+            order.append(group)
+        present = torch.arange(longest, device=texts.device) < lengths[places][..., None]
+        rows = torch.cat(order).argsort()[places]
+        return torch.cat(outputs).index_select(0, rows.flatten()).unflatten(0, rows.shape), present
 
 
 def _fetch(name: str) -> Path:

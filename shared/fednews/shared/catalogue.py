@@ -1,11 +1,14 @@
 """The public catalogue: its text, and the compact vectors that devices hold for an epoch."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fednews.shared.vector_file import NamedVectors
 
 # A numpy array on a device, a torch tensor in the news model.
 Array = TypeVar("Array", bound=Any)
@@ -14,10 +17,21 @@ MAX_CLICKS = 4  # of one impression, in training
 
 
 @dataclass(frozen=True)
+class Details:
+    """What only some of the published models read."""
+
+    subcategories: list[str]
+    abstracts: list[str]
+    entities: list[str]  # of the title, as MIND's JSON
+    entity_vectors: Callable[[], NamedVectors | None]
+
+
+@dataclass(frozen=True)
 class Articles:
     ids: list[str]
     categories: list[str]
     titles: list[str]
+    details: Details | None = field(default=None, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -85,6 +99,7 @@ class Epoch:
     categories: NDArray[np.int32]
     basis: BasisMap[NDArray[np.float32]]
     directions: int
+    basis_rows: NDArray[np.float16] | None = None  # if they do not follow from the content
 
     def content(self) -> NDArray[np.float32]:
         return dequantise(self.codes, self.steps)
@@ -93,6 +108,8 @@ class Epoch:
         return np.column_stack([self.appeal, self.content()])
 
     def rows(self) -> NDArray[np.float32]:
+        if self.basis_rows is not None:
+            return self.basis_rows.astype(np.float32)
         return self.basis.rows(self.content(), self.categories)
 
     @property

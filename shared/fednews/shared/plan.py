@@ -6,6 +6,7 @@ Everything here follows from settings and the size of the roster, never from cli
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,6 +73,26 @@ class Plan:
     @property
     def noise_multiplier(self) -> float:
         return min(mechanism.noise_multiplier for mechanism in self.mechanisms.values())
+
+    def describe(self) -> dict[str, Any]:
+        """An ε of None means that there is no guarantee."""
+        mechanism = self.mechanisms[min(self.mechanisms)]
+        private = math.isfinite(self.epsilon)
+        variance = mechanism.share_variance * self.readers_per_round
+        return {
+            "epsilon": self.epsilon if private else None,
+            "delta": self.budget.delta if private else None,
+            "noise_multiplier": self.noise_multiplier,
+            "max_participations": self.max_participations,
+            "cohorts_per_round": self.cohorts_per_round,
+            "cohort": mechanism.cohort,
+            "min_survivors": mechanism.min_survivors,
+            "colluders": mechanism.colluders,
+            "neighbours": mechanism.neighbours,
+            "threshold": mechanism.threshold,
+            # The standard deviation on each value of a round's mean, in clips, surplus included.
+            "noise_on_mean": math.sqrt(variance) / mechanism.sensitivity / self.readers_per_round,
+        }
 
     def cohorts(self, number: int) -> list[Cohort]:
         """Return a round's cohorts. Rounds walk around the roster, so nobody passes the cap."""

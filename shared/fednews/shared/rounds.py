@@ -19,6 +19,25 @@ class Publication:
     epoch: Epoch
     model: str
     shape: InputShape
+    loss: str = "pairwise"
+    layer_dropout: float = 0.0
+
+
+@dataclass(frozen=True)
+class Task:
+    """One step of a method that only simulated devices run."""
+
+    number: int
+    step: str
+    members: NDArray[np.int64]  # places on the roster, ascending
+    weights: NDArray[np.float32]
+    articles: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+
+
+@dataclass(frozen=True)
+class PlainSum:
+    total: NDArray[np.floating]
+    devices: int
 
 
 @dataclass(frozen=True)
@@ -26,6 +45,7 @@ class Round:
     number: int
     weights: NDArray[np.float32]  # the user model, then the adapter
     cohorts: list[Cohort]
+    task: Task | None = None  # what devices mask, in place of the gradient for `weights`
 
 
 @dataclass(frozen=True)
@@ -42,6 +62,7 @@ class Requests:
     stage: int  # 0 for the invitations
     messages: dict[int, bytes]
     weights: NDArray[np.float32] | None  # with the invitations only
+    task: Task | None = None  # likewise
 
 
 @dataclass(frozen=True)

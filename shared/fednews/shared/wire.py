@@ -10,7 +10,7 @@ from fednews.shared.catalogue import BasisMap, Epoch, InputShape
 from fednews.shared.errors import RefusalError
 from fednews.shared.mechanism import Mechanism
 from fednews.shared.plan import Cohort
-from fednews.shared.rounds import NoisySum, Publication, Replies, Requests, Round
+from fednews.shared.rounds import NoisySum, PlainSum, Publication, Replies, Requests, Round, Task
 
 
 def encode_mechanism(mechanism: Mechanism) -> pb.Mechanism:
@@ -39,6 +39,8 @@ def encode_publication(publication: Publication) -> bytes:
         max_history=shape.history,
         max_impressions=shape.impressions,
         max_candidates=shape.candidates,
+        loss=publication.loss,
+        layer_dropout=publication.layer_dropout,
     ).SerializeToString()
 
 
@@ -48,7 +50,7 @@ def decode_publication(data: bytes) -> Publication:
     basis = BasisMap(*(arrays.pop(name) for name in BasisMap._fields))
     epoch = Epoch(list(message.article_ids), basis=basis, directions=message.directions, **arrays)
     shape = InputShape(message.max_history, message.max_impressions, message.max_candidates)
-    return Publication(epoch, message.model, shape)
+    return Publication(epoch, message.model, shape, message.loss, message.layer_dropout)
 
 
 def encode_round(round_: Round) -> bytes:
@@ -74,13 +76,16 @@ def encode_requests(requests: Requests) -> bytes:
     message = pb.HostRequests(
         number=requests.number, stage=requests.stage, messages=requests.messages, weights=weights
     )
+    if requests.task:
+        message.task = encode_task(requests.task)
     return message.SerializeToString()
 
 
 def decode_requests(data: bytes) -> Requests:
     message = pb.HostRequests.FromString(data)
     weights = np.frombuffer(message.weights, "<f4") if message.HasField("weights") else None
-    return Requests(message.number, message.stage, dict(message.messages), weights)
+    task = decode_task(message.task) if message.HasField("task") else None
+    return Requests(message.number, message.stage, dict(message.messages), weights, task)
 
 
 def encode_replies(replies: Replies) -> bytes:
@@ -93,10 +98,41 @@ def decode_replies(data: bytes) -> Replies:
 
 
 def encode_sums(sums: list[NoisySum]) -> bytes:
-    parts = [pb.HostSums.Sum(total=part.total.tolist(), devices=part.devices) for part in sums]
+    parts = [
+        pb.HostSums.Sum(total=part.total.astype("<i8").tobytes(), devices=part.devices)
+        for part in sums
+    ]
     return pb.HostSums(sums=parts).SerializeToString()
 
 
 def decode_sums(data: bytes) -> list[NoisySum]:
     parts = pb.HostSums.FromString(data).sums
-    return [NoisySum(np.array(part.total, np.int64), part.devices) for part in parts]
+    return [NoisySum(np.frombuffer(part.total, "<i8"), part.devices) for part in parts]
+
+
+def encode_task(task: Task) -> bytes:
+    return pb.HostTask(
+        number=task.number,
+        step=task.step,
+        members=task.members.tolist(),
+        weights=task.weights.astype("<f4").tobytes(),
+        articles=task.articles.tolist(),
+    ).SerializeToString()
+
+
+def decode_task(data: bytes) -> Task:
+    message = pb.HostTask.FromString(data)
+    members, articles = (np.array(each, np.int64) for each in (message.members, message.articles))
+    return Task(
+        message.number, message.step, members, np.frombuffer(message.weights, "<f4"), articles
+    )
+
+
+def encode_plain_sum(answer: PlainSum) -> bytes:
+    total = answer.total.astype("<f4").tobytes()
+    return pb.HostSums.Sum(total=total, devices=answer.devices).SerializeToString()
+
+
+def decode_plain_sum(data: bytes) -> PlainSum:
+    message = pb.HostSums.Sum.FromString(data)
+    return PlainSum(np.frombuffer(message.total, "<f4"), message.devices)

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x66\x65\x64news/shared/wire.proto\x12\nfednews.v1\"\x9b\x01\n\x0bPublication\x12\x13\n\x0b\x61rticle_ids\x18\x01 \x03(\t\x12\x0e\n\x06\x61rrays\x18\x02 \x01(\x0c\x12\x12\n\ndirections\x18\x03 \x01(\r\x12\r\n\x05model\x18\x04 \x01(\t\x12\x13\n\x0bmax_history\x18\x05 \x01(\r\x12\x17\n\x0fmax_impressions\x18\x06 \x01(\r\x12\x16\n\x0emax_candidates\x18\x07 \x01(\r\"\xc6\x01\n\tMechanism\x12\x0e\n\x06length\x18\x01 \x01(\r\x12\x0c\n\x04\x63lip\x18\x02 \x01(\x01\x12\x13\n\x0bsensitivity\x18\x03 \x01(\r\x12\x16\n\x0eshare_variance\x18\x04 \x01(\x04\x12\x0e\n\x06\x63ohort\x18\x05 \x01(\r\x12\x15\n\rmin_survivors\x18\x06 \x01(\r\x12\x11\n\tcolluders\x18\x07 \x01(\r\x12\x12\n\nneighbours\x18\x08 \x01(\r\x12\x11\n\tthreshold\x18\t \x01(\r\x12\r\n\x05local\x18\n \x01(\x08\"\xa0\x01\n\tHostRound\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0f\n\x07weights\x18\x02 \x01(\x0c\x12-\n\x07\x63ohorts\x18\x03 \x03(\x0b\x32\x1c.fednews.v1.HostRound.Cohort\x1a\x43\n\x06\x43ohort\x12(\n\tmechanism\x18\x01 \x01(\x0b\x32\x15.fednews.v1.Mechanism\x12\x0f\n\x07members\x18\x02 \x03(\r\"Y\n\x08HostSums\x12&\n\x04sums\x18\x01 \x03(\x0b\x32\x18.fednews.v1.HostSums.Sum\x1a%\n\x03Sum\x12\r\n\x05total\x18\x01 \x03(\x12\x12\x0f\n\x07\x64\x65vices\x18\x02 \x01(\r\"\x8a\x01\n\nHostRoster\x12\x11\n\tpartition\x18\x01 \x01(\r\x12\x12\n\npartitions\x18\x02 \x01(\r\x12\x0f\n\x07readers\x18\x03 \x01(\r\x12\x10\n\x08\x64\x65ployed\x18\x04 \x01(\x08\x12\x12\n\nidentities\x18\x05 \x03(\x0c\x12\x0f\n\x07\x65psilon\x18\x06 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x07 \x01(\x01\"\xba\x01\n\x0cHostRequests\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x38\n\x08messages\x18\x02 \x03(\x0b\x32&.fednews.v1.HostRequests.MessagesEntry\x12\x14\n\x07weights\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12\r\n\x05stage\x18\x04 \x01(\r\x1a/\n\rMessagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x42\n\n\x08_weights\"\xe1\x01\n\x0bHostReplies\x12\x37\n\x08messages\x18\x01 \x03(\x0b\x32%.fednews.v1.HostReplies.MessagesEntry\x12\x37\n\x08refusals\x18\x02 \x03(\x0b\x32%.fednews.v1.HostReplies.RefusalsEntry\x1a/\n\rMessagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x1a/\n\rRefusalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x66\x65\x64news/shared/wire.proto\x12\nfednews.v1\"\xc0\x01\n\x0bPublication\x12\x13\n\x0b\x61rticle_ids\x18\x01 \x03(\t\x12\x0e\n\x06\x61rrays\x18\x02 \x01(\x0c\x12\x12\n\ndirections\x18\x03 \x01(\r\x12\r\n\x05model\x18\x04 \x01(\t\x12\x13\n\x0bmax_history\x18\x05 \x01(\r\x12\x17\n\x0fmax_impressions\x18\x06 \x01(\r\x12\x16\n\x0emax_candidates\x18\x07 \x01(\r\x12\x0c\n\x04loss\x18\x08 \x01(\t\x12\x15\n\rlayer_dropout\x18\t \x01(\x01\"\xc6\x01\n\tMechanism\x12\x0e\n\x06length\x18\x01 \x01(\r\x12\x0c\n\x04\x63lip\x18\x02 \x01(\x01\x12\x13\n\x0bsensitivity\x18\x03 \x01(\r\x12\x16\n\x0eshare_variance\x18\x04 \x01(\x04\x12\x0e\n\x06\x63ohort\x18\x05 \x01(\r\x12\x15\n\rmin_survivors\x18\x06 \x01(\r\x12\x11\n\tcolluders\x18\x07 \x01(\r\x12\x12\n\nneighbours\x18\x08 \x01(\r\x12\x11\n\tthreshold\x18\t \x01(\r\x12\r\n\x05local\x18\n \x01(\x08\"\xa0\x01\n\tHostRound\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0f\n\x07weights\x18\x02 \x01(\x0c\x12-\n\x07\x63ohorts\x18\x03 \x03(\x0b\x32\x1c.fednews.v1.HostRound.Cohort\x1a\x43\n\x06\x43ohort\x12(\n\tmechanism\x18\x01 \x01(\x0b\x32\x15.fednews.v1.Mechanism\x12\x0f\n\x07members\x18\x02 \x03(\r\"\\\n\x08HostTask\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0c\n\x04step\x18\x02 \x01(\t\x12\x0f\n\x07members\x18\x03 \x03(\r\x12\x0f\n\x07weights\x18\x04 \x01(\x0c\x12\x10\n\x08\x61rticles\x18\x05 \x03(\r\"Y\n\x08HostSums\x12&\n\x04sums\x18\x01 \x03(\x0b\x32\x18.fednews.v1.HostSums.Sum\x1a%\n\x03Sum\x12\r\n\x05total\x18\x01 \x01(\x0c\x12\x0f\n\x07\x64\x65vices\x18\x02 \x01(\r\"\x8a\x01\n\nHostRoster\x12\x11\n\tpartition\x18\x01 \x01(\r\x12\x12\n\npartitions\x18\x02 \x01(\r\x12\x0f\n\x07readers\x18\x03 \x01(\r\x12\x10\n\x08\x64\x65ployed\x18\x04 \x01(\x08\x12\x12\n\nidentities\x18\x05 \x03(\x0c\x12\x0f\n\x07\x65psilon\x18\x06 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x07 \x01(\x01\"\xd6\x01\n\x0cHostRequests\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x38\n\x08messages\x18\x02 \x03(\x0b\x32&.fednews.v1.HostRequests.MessagesEntry\x12\x14\n\x07weights\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12\r\n\x05stage\x18\x04 \x01(\r\x12\x11\n\x04task\x18\x05 \x01(\x0cH\x01\x88\x01\x01\x1a/\n\rMessagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x42\n\n\x08_weightsB\x07\n\x05_task\"\xe1\x01\n\x0bHostReplies\x12\x37\n\x08messages\x18\x01 \x03(\x0b\x32%.fednews.v1.HostReplies.MessagesEntry\x12\x37\n\x08refusals\x18\x02 \x03(\x0b\x32%.fednews.v1.HostReplies.RefusalsEntry\x1a/\n\rMessagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x1a/\n\rRefusalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,27 +38,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HOSTREPLIES_REFUSALSENTRY']._loaded_options = None
   _globals['_HOSTREPLIES_REFUSALSENTRY']._serialized_options = b'8\001'
   _globals['_PUBLICATION']._serialized_start=42
-  _globals['_PUBLICATION']._serialized_end=197
-  _globals['_MECHANISM']._serialized_start=200
-  _globals['_MECHANISM']._serialized_end=398
-  _globals['_HOSTROUND']._serialized_start=401
-  _globals['_HOSTROUND']._serialized_end=561
-  _globals['_HOSTROUND_COHORT']._serialized_start=494
-  _globals['_HOSTROUND_COHORT']._serialized_end=561
-  _globals['_HOSTSUMS']._serialized_start=563
-  _globals['_HOSTSUMS']._serialized_end=652
-  _globals['_HOSTSUMS_SUM']._serialized_start=615
-  _globals['_HOSTSUMS_SUM']._serialized_end=652
-  _globals['_HOSTROSTER']._serialized_start=655
-  _globals['_HOSTROSTER']._serialized_end=793
-  _globals['_HOSTREQUESTS']._serialized_start=796
-  _globals['_HOSTREQUESTS']._serialized_end=982
-  _globals['_HOSTREQUESTS_MESSAGESENTRY']._serialized_start=923
-  _globals['_HOSTREQUESTS_MESSAGESENTRY']._serialized_end=970
-  _globals['_HOSTREPLIES']._serialized_start=985
-  _globals['_HOSTREPLIES']._serialized_end=1210
-  _globals['_HOSTREPLIES_MESSAGESENTRY']._serialized_start=923
-  _globals['_HOSTREPLIES_MESSAGESENTRY']._serialized_end=970
-  _globals['_HOSTREPLIES_REFUSALSENTRY']._serialized_start=1163
-  _globals['_HOSTREPLIES_REFUSALSENTRY']._serialized_end=1210
+  _globals['_PUBLICATION']._serialized_end=234
+  _globals['_MECHANISM']._serialized_start=237
+  _globals['_MECHANISM']._serialized_end=435
+  _globals['_HOSTROUND']._serialized_start=438
+  _globals['_HOSTROUND']._serialized_end=598
+  _globals['_HOSTROUND_COHORT']._serialized_start=531
+  _globals['_HOSTROUND_COHORT']._serialized_end=598
+  _globals['_HOSTTASK']._serialized_start=600
+  _globals['_HOSTTASK']._serialized_end=692
+  _globals['_HOSTSUMS']._serialized_start=694
+  _globals['_HOSTSUMS']._serialized_end=783
+  _globals['_HOSTSUMS_SUM']._serialized_start=746
+  _globals['_HOSTSUMS_SUM']._serialized_end=783
+  _globals['_HOSTROSTER']._serialized_start=786
+  _globals['_HOSTROSTER']._serialized_end=924
+  _globals['_HOSTREQUESTS']._serialized_start=927
+  _globals['_HOSTREQUESTS']._serialized_end=1141
+  _globals['_HOSTREQUESTS_MESSAGESENTRY']._serialized_start=1073
+  _globals['_HOSTREQUESTS_MESSAGESENTRY']._serialized_end=1120
+  _globals['_HOSTREPLIES']._serialized_start=1144
+  _globals['_HOSTREPLIES']._serialized_end=1369
+  _globals['_HOSTREPLIES_MESSAGESENTRY']._serialized_start=1073
+  _globals['_HOSTREPLIES_MESSAGESENTRY']._serialized_end=1120
+  _globals['_HOSTREPLIES_REFUSALSENTRY']._serialized_start=1322
+  _globals['_HOSTREPLIES_REFUSALSENTRY']._serialized_end=1369
 # @@protoc_insertion_point(module_scope)

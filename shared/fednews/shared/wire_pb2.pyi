@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Publication(_message.Message):
-    __slots__ = ("article_ids", "arrays", "directions", "model", "max_history", "max_impressions", "max_candidates")
+    __slots__ = ("article_ids", "arrays", "directions", "model", "max_history", "max_impressions", "max_candidates", "loss", "layer_dropout")
     ARTICLE_IDS_FIELD_NUMBER: _ClassVar[int]
     ARRAYS_FIELD_NUMBER: _ClassVar[int]
     DIRECTIONS_FIELD_NUMBER: _ClassVar[int]
@@ -15,6 +15,8 @@ class Publication(_message.Message):
     MAX_HISTORY_FIELD_NUMBER: _ClassVar[int]
     MAX_IMPRESSIONS_FIELD_NUMBER: _ClassVar[int]
     MAX_CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    LOSS_FIELD_NUMBER: _ClassVar[int]
+    LAYER_DROPOUT_FIELD_NUMBER: _ClassVar[int]
     article_ids: _containers.RepeatedScalarFieldContainer[str]
     arrays: bytes
     directions: int
@@ -22,7 +24,9 @@ class Publication(_message.Message):
     max_history: int
     max_impressions: int
     max_candidates: int
-    def __init__(self, article_ids: _Optional[_Iterable[str]] = ..., arrays: _Optional[bytes] = ..., directions: _Optional[int] = ..., model: _Optional[str] = ..., max_history: _Optional[int] = ..., max_impressions: _Optional[int] = ..., max_candidates: _Optional[int] = ...) -> None: ...
+    loss: str
+    layer_dropout: float
+    def __init__(self, article_ids: _Optional[_Iterable[str]] = ..., arrays: _Optional[bytes] = ..., directions: _Optional[int] = ..., model: _Optional[str] = ..., max_history: _Optional[int] = ..., max_impressions: _Optional[int] = ..., max_candidates: _Optional[int] = ..., loss: _Optional[str] = ..., layer_dropout: _Optional[float] = ...) -> None: ...
 
 class Mechanism(_message.Message):
     __slots__ = ("length", "clip", "sensitivity", "share_variance", "cohort", "min_survivors", "colluders", "neighbours", "threshold", "local")
@@ -65,15 +69,29 @@ class HostRound(_message.Message):
     cohorts: _containers.RepeatedCompositeFieldContainer[HostRound.Cohort]
     def __init__(self, number: _Optional[int] = ..., weights: _Optional[bytes] = ..., cohorts: _Optional[_Iterable[_Union[HostRound.Cohort, _Mapping]]] = ...) -> None: ...
 
+class HostTask(_message.Message):
+    __slots__ = ("number", "step", "members", "weights", "articles")
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    ARTICLES_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    step: str
+    members: _containers.RepeatedScalarFieldContainer[int]
+    weights: bytes
+    articles: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, number: _Optional[int] = ..., step: _Optional[str] = ..., members: _Optional[_Iterable[int]] = ..., weights: _Optional[bytes] = ..., articles: _Optional[_Iterable[int]] = ...) -> None: ...
+
 class HostSums(_message.Message):
     __slots__ = ("sums",)
     class Sum(_message.Message):
         __slots__ = ("total", "devices")
         TOTAL_FIELD_NUMBER: _ClassVar[int]
         DEVICES_FIELD_NUMBER: _ClassVar[int]
-        total: _containers.RepeatedScalarFieldContainer[int]
+        total: bytes
         devices: int
-        def __init__(self, total: _Optional[_Iterable[int]] = ..., devices: _Optional[int] = ...) -> None: ...
+        def __init__(self, total: _Optional[bytes] = ..., devices: _Optional[int] = ...) -> None: ...
     SUMS_FIELD_NUMBER: _ClassVar[int]
     sums: _containers.RepeatedCompositeFieldContainer[HostSums.Sum]
     def __init__(self, sums: _Optional[_Iterable[_Union[HostSums.Sum, _Mapping]]] = ...) -> None: ...
@@ -97,7 +115,7 @@ class HostRoster(_message.Message):
     def __init__(self, partition: _Optional[int] = ..., partitions: _Optional[int] = ..., readers: _Optional[int] = ..., deployed: _Optional[bool] = ..., identities: _Optional[_Iterable[bytes]] = ..., epsilon: _Optional[float] = ..., delta: _Optional[float] = ...) -> None: ...
 
 class HostRequests(_message.Message):
-    __slots__ = ("number", "messages", "weights", "stage")
+    __slots__ = ("number", "messages", "weights", "stage", "task")
     class MessagesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -109,11 +127,13 @@ class HostRequests(_message.Message):
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     STAGE_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
     number: int
     messages: _containers.ScalarMap[int, bytes]
     weights: bytes
     stage: int
-    def __init__(self, number: _Optional[int] = ..., messages: _Optional[_Mapping[int, bytes]] = ..., weights: _Optional[bytes] = ..., stage: _Optional[int] = ...) -> None: ...
+    task: bytes
+    def __init__(self, number: _Optional[int] = ..., messages: _Optional[_Mapping[int, bytes]] = ..., weights: _Optional[bytes] = ..., stage: _Optional[int] = ..., task: _Optional[bytes] = ...) -> None: ...
 
 class HostReplies(_message.Message):
     __slots__ = ("messages", "refusals")

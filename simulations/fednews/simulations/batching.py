@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fednews.server.hardware import Hardware
-from fednews.simulations.reader_gradients import ReaderGradients
+from fednews.server.models.architecture import trainable
+from fednews.simulations.reader_gradients import OneGradient, ReaderGradients
 
 Model = TypeVar("Model", bound=nn.Module)
 Chunk = TypeVar("Chunk")
@@ -32,14 +33,20 @@ def slices(widths: NDArray[np.int64], limit: int) -> list[slice]:
 def clipped_sum(
     model: Model,
     chunks: Sequence[Chunk],
-    losses: Callable[[Model, Chunk], Tensor],
+    losses: Callable[[Model, Chunk], Callable[[], Tensor]],
     clip: float,
     hardware: Hardware,
+    batched: bool = True,
+    parallel: bool = True,
 ) -> Tensor:
-    """Clip each reader's gradient and add them up. `losses` gives one loss for each reader."""
-    length = sum(weight.numel() for weight in model.parameters())
+    """Clip each reader's gradient and add them up. `losses` readies a chunk's, one a reader."""
+    length = sum(weight.numel() for weight in trainable(model))
     threads = torch.get_num_threads()
-    workers = 1 if hardware.device.type == "cuda" else min(threads, MAX_WORKERS, len(chunks))
+    workers = (
+        1
+        if hardware.device.type == "cuda" or not parallel
+        else min(threads, MAX_WORKERS, len(chunks))
+    )
 
     # Gradients are caught by hooks on the model, so each worker needs its own.
     models = [model, *(copy.deepcopy(model) for _ in range(workers - 1))]
@@ -47,7 +54,9 @@ def clipped_sum(
     def sum_share(worker: int) -> Tensor:
         total = torch.zeros(length, device=hardware.device)
         for chunk in chunks[worker :: len(models)]:
-            reader_gradients(models[worker], chunk, losses, hardware).add_clipped(total, clip)
+            reader_gradients(models[worker], chunk, losses, hardware, batched).add_clipped(
+                total, clip
+            )
         return total
 
     if workers <= 1:
@@ -64,10 +73,16 @@ def clipped_sum(
 
 
 def reader_gradients(
-    model: Model, chunk: Chunk, losses: Callable[[Model, Chunk], Tensor], hardware: Hardware
-) -> ReaderGradients:
+    model: Model,
+    chunk: Chunk,
+    losses: Callable[[Model, Chunk], Callable[[], Tensor]],
+    hardware: Hardware,
+    batched: bool,
+) -> ReaderGradients | OneGradient:
+    work_out = losses(model, chunk)
+
     def run() -> Tensor:
         with hardware.autocast():
-            return losses(model, chunk)
+            return work_out()
 
-    return ReaderGradients(model, run)
+    return (ReaderGradients if batched else OneGradient)(model, run)

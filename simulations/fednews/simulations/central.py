@@ -1,58 +1,62 @@
 """The `central` method: ordinary training on pooled logs, with no privacy."""
 
+import os
+
 import torch
 
-from fednews.server.device_model import Batch, click_losses
+from fednews.server.device_model import click_losses
+from fednews.server.end_to_end import pooled_scores
+from fednews.server.methods.settings import MethodSettings
+from fednews.server.models.architecture import set_dropout
 from fednews.server.news_model import Encoded
 from fednews.server.optimisers import Optimisers
-from fednews.server.recommender import Recommender
-from fednews.server.settings import Settings
-from fednews.server.shelf import Shelf
+from fednews.server.recommender import ReaderVectors, Recommender, seeded
 from fednews.shared.progress import Progress
 from fednews.simulations.examples import Examples
 from fednews.simulations.log import Log
 
-BATCH = 256
-# Of the federated step: there are many more steps here, and gradients are not clipped.
+# Of the federated step, for momentum: there are many more steps, and gradients are not clipped.
 STEP_SHARE = 0.05
-
-
-def pooled_losses(recommender: Recommender, encoded: Encoded, batch: Batch) -> torch.Tensor:
-    """Return each reader's loss, end to end through the news model."""
-    absent = batch.history.new_zeros(1)
-    flat = torch.cat([absent, batch.history.flatten(), batch.candidates.flatten()])
-    distinct, numbers = flat.unique(return_inverse=True)
-    articles = distinct[1:].long() - 1
-    shelf = Shelf.of(recommender.news(encoded, articles), encoded.categories[articles])
-    history, candidates = numbers[1:].split([batch.history.numel(), batch.candidates.numel()])
-    scores = recommender.user(
-        shelf[history.view_as(batch.history)], shelf[candidates.view_as(batch.candidates)]
-    )
-    return click_losses(scores, batch)
 
 
 def train_central(
     recommender: Recommender,
     encoded: Encoded,
     log: Log,
-    settings: Settings,
-    seed: int | None,
+    settings: MethodSettings,
     progress: Progress,
 ) -> None:
     """Descend over shuffled impressions, with a step that falls to zero."""
-    news = recommender.news.requires_grad_(settings.train_news)
-    examples = Examples.cut(log, encoded.ids, settings.shape, news.centre.device)
-    pooled = examples.by_reader.values[1:]
-    generator = torch.Generator()
-    generator.seed() if seed is None else generator.manual_seed(seed)
-    batches = [
-        pooled[part]
-        for _ in range(settings.epochs)
-        for part in torch.randperm(len(pooled), generator=generator).split(BATCH)
-        if len(part)
-    ]
-    optimisers = Optimisers(recommender, settings, STEP_SHARE * settings.learning_rate)
-    for step, impressions in enumerate(progress(batches, "Training")):
-        recommender.zero_grad()
-        pooled_losses(recommender, encoded, examples.batch(impressions[:, None])).mean().backward()
-        optimisers.step(1 - step / len(batches))
+    hardware, size = recommender.news.default.encoder.hardware, recommender.architecture.personal
+    examples = Examples.cut(
+        log, encoded.ids, settings.shape, hardware.device, recommender.architecture
+    )
+    pooled, owners = examples.by_reader.values[1:], torch.tensor(log.reader, device=hardware.device)
+    share = STEP_SHARE if settings.optimiser == "momentum" else 1
+    optimisers = Optimisers(recommender, settings, share * settings.learning_rate)
+    own = torch.nn.Embedding.from_pretrained(
+        torch.zeros(log.readers, size, device=hardware.device), freeze=False, sparse=True
+    )
+    own_optimiser = torch.optim.SparseAdam(own.parameters(), share * settings.learning_rate)
+    set_dropout(recommender, settings.layer_dropout)
+    with seeded(int.from_bytes(os.urandom(7)) if settings.seed is None else settings.seed):
+        batches = [
+            pooled[part]
+            for _ in range(settings.epochs)
+            for part in torch.randperm(len(pooled)).split(settings.batch_size)
+            if len(part)
+        ]
+        for step, impressions in enumerate(progress(batches, "Training")):
+            recommender.zero_grad()
+            own.zero_grad()
+            batch = examples.batch(impressions[:, None])
+            if size:
+                batch = batch._replace(personal=own(owners[impressions, None]))
+            with hardware.autocast():
+                scores = pooled_scores(recommender, encoded, batch)
+            click_losses(scores, batch, settings.loss).mean().backward()
+            optimisers.step(1 - step / len(batches))
+            own_optimiser.step()
+    set_dropout(recommender, 0)
+    if size:
+        recommender.reader_vectors = ReaderVectors(log.reader_ids, own.weight.detach().cpu())

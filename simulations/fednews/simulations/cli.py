@@ -11,7 +11,7 @@ from fednews.client.policy import Policy
 from fednews.shared.errors import InputError
 from fednews.simulations import server_cli
 from fednews.simulations.config import Config
-from fednews.simulations.display import facts_table, metrics_table, plain_console, show_run
+from fednews.simulations.display import plain_console, show_evaluation, show_run
 from fednews.simulations.flags import ConfigFile, Json, config_flags, console_progress, show
 
 app = typer.Typer(
@@ -30,6 +30,7 @@ Run = Annotated[Path, typer.Argument(help="A run folder.")]
 Split = Annotated[Path, typer.Option(help="A folder or zip with news.tsv and behaviors.tsv.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Encoder = Annotated[str | None, typer.Option(help="The run's encoder, if it has moved.")]
+OwnModel = Annotated[str | None, typer.Option(help="The run's model, if it is your own.")]
 Readers = Annotated[int, typer.Option(help="The number of readers.")]
 Nodes = Annotated[int, typer.Option(min=1, max=10_000, help="The number of nodes.")]
 PLAN_OPTIONS = (
@@ -66,17 +67,19 @@ def evaluate_command(
     protocol: Annotated[Literal["static"], typer.Option(help="Score a frozen model.")] = "static",
     device: Device = "auto",
     encoder: Encoder = None,
+    model: OwnModel = None,
     as_json: Json = False,
 ) -> None:
     """Score a run on a split."""
     from fednews.simulations.evaluation import evaluate
 
-    result = evaluate(run, data, device=device, encoder=encoder, progress=console_progress())
+    result = evaluate(
+        run, data, device=device, encoder=encoder, model=model, progress=console_progress()
+    )
     if as_json:
         print(json.dumps(result))
     else:
-        counts = {name: result[name] for name in ("impressions", "left_out")}
-        plain_console().print(metrics_table({protocol: result}), "", facts_table(counts))
+        show_evaluation(plain_console(), result)
 
 
 @app.command("predict")
@@ -87,6 +90,7 @@ def predict_command(
     overwrite: Overwrite = False,
     device: Device = "auto",
     encoder: Encoder = None,
+    model: OwnModel = None,
 ) -> None:
     """Rank a split's candidates, in MIND's submission format."""
     from fednews.simulations.evaluation import predict

@@ -1,21 +1,19 @@
 """The configuration of a simulation."""
 
+import math
 from typing import Literal
 
 import tomli_w
 from pydantic import Field
 
 from fednews.client.policy import Policy
-from fednews.server.settings import Settings
+from fednews.server.methods.settings import PRIVATE_METHODS, MethodSettings
 from fednews.shared.errors import InputError
 
 
-class Config(Settings):
+class Config(MethodSettings):
     """The settings of training, and those that only a simulation has."""
 
-    seed: int | None = Field(
-        None, ge=0, lt=2**63, description="Repeats a run. Whoever knows it can remove the noise."
-    )
     precision: Literal["auto", "fp32", "bf16"] = Field(
         "auto", description="Of matrix products; auto takes bf16 where the hardware has it."
     )
@@ -32,9 +30,13 @@ class Config(Settings):
     @property
     def policy(self) -> Policy:
         """What simulated devices allow: just what the plan asks."""
+        if self.method not in PRIVATE_METHODS:  # they mask, but add no noise
+            return Policy(math.inf, self.delta, 2, self.tolerated_colluders)
         return Policy(self.epsilon, self.delta, self.min_cohort, self.tolerated_colluders)
 
     def check_deployable(self) -> None:
+        if self.method not in PRIVATE_METHODS:
+            raise InputError(f"real SuperNodes accept only private and local, not {self.method}")
         for name in ("seed", "dropout_rate", "holdout"):
             if getattr(self, name) != Config.model_fields[name].default:
                 raise InputError(f"{name} is for simulations, and these SuperNodes are real")

@@ -11,7 +11,7 @@ from rich.table import Table
 
 from fednews.shared.progress import Step
 
-METRICS = {"auc": "AUC", "mrr": "MRR", "ndcg5": "nDCG@5", "ndcg10": "nDCG@10"}
+METRICS = {"auc": "AUC", "mrr": "MRR", "ndcg5": "nDCG@5", "ndcg10": "nDCG@10", "map": "MAP"}
 _SAID_IN_WORDS = ("rounds", "epsilon", "delta", "horizons_begun")
 
 
@@ -56,6 +56,15 @@ def facts_table(facts: Mapping[str, object]) -> Table:
     return table
 
 
+def show_evaluation(console: Console, result: Mapping[str, Any]) -> None:
+    rows = {result["protocol"]: result}
+    for name, label in [("by_history", "history {}"), ("by_articles", "{} articles")]:
+        for group, metrics in (result[name] or {}).items():
+            rows[f"  {label.format(group)} ({metrics['impressions']:,})"] = metrics
+    names = ("impressions", "left_out", "diversity", "novelty", "coverage")
+    console.print(metrics_table(rows), "", facts_table({name: result[name] for name in names}))
+
+
 def show_status(console: Console, status: Mapping[str, Any]) -> None:
     facts = {name: value for name, value in status.items() if name not in _SAID_IN_WORDS}
     facts["cohorts"] = ", ".join(f"{n:,} {outcome}" for outcome, n in status["cohorts"].items())
@@ -81,6 +90,8 @@ def show_run(console: Console, report: Mapping[str, Any], folder: object) -> Non
     guarantee = "none"
     if privacy["epsilon"] is not None:
         guarantee = f"ε = {privacy['epsilon']:.4g}, δ = {privacy['delta']:.3g} for each reader"
+        if "epsilon_per_coordinate" in privacy:
+            guarantee += f" (each value of one upload: ε = {privacy['epsilon_per_coordinate']:.2g})"
         if report["seeded"]:
             guarantee += " (void if the seed is known)"
     rounds = f"{report['rounds']} rounds"
@@ -90,6 +101,7 @@ def show_run(console: Console, report: Mapping[str, Any], folder: object) -> Non
         "privacy": guarantee,
         "trained": f"{report['readers']:,} readers, {rounds}, {cost['train_seconds']:.1f} s",
     }
+    facts |= {name: privacy[name] for name in ("revealed", "conditional_on") if name in privacy}
     if report["stopped_early"]:
         facts["stopped"] = report["stopped_early"]
     if metrics:
@@ -99,9 +111,8 @@ def show_run(console: Console, report: Mapping[str, Any], folder: object) -> Non
             f"{metrics['left_out']:,} left out"
         )
     if cost["client_updates"]:
-        facts["traffic"] = (
-            f"{cost['bytes_per_client_round']:,} bytes a client a round, "
-            f"{cost['catalogue_bytes'] / 1e6:.1f} MB of catalogue once"
-        )
+        facts["traffic"] = f"{cost['bytes_per_client_round']:,} bytes a client a round"
+    if cost["catalogue_bytes"]:
+        facts["catalogue"] = f"{cost['catalogue_bytes'] / 1e6:.1f} MB once, before compression"
     console.print(facts_table(facts))
     console.print(f"Run written to {folder}")

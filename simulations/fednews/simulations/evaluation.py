@@ -1,22 +1,27 @@
 """Using a finished run on any split."""
 
-import zlib
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 
+from fednews.server.news_model import Encoded
 from fednews.server.recommender import Recommender
+from fednews.server.text_reader import EncodedText
 from fednews.shared.atomic import atomic_file
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
+from fednews.simulations.config import Config
+from fednews.simulations.feed_metrics import Scores, break_down, describe_feeds, distinct_ranks
 from fednews.simulations.log import Log
-from fednews.simulations.metrics import measure, ranks
+from fednews.simulations.metrics import measure
 from fednews.simulations.mind import read_split
-from fednews.simulations.scoring import score
-from fednews.simulations.splits import check_scorable, read_labelled
+from fednews.simulations.run_folder import CONFIG, REPORT
+from fednews.simulations.scoring import on_their_devices, score
+from fednews.simulations.splits import check_scorable, read_labelled, training_log
 
 
 def evaluate(
@@ -25,12 +30,19 @@ def evaluate(
     *,
     device: str = "auto",
     encoder: str | None = None,
+    model: str | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Return the metrics of the run's frozen model on a split."""
+    """Return the metrics of the run's frozen model on a split, and their breakdown."""
     log = check_scorable(read_labelled(Path(split)), Path(split))
-    scores = _scores(Path(run), log, device, encoder, progress)
-    return {"protocol": "static", **asdict(measure(scores, log.candidates, log.labels))}
+    recommender, training = (
+        Recommender.load(Path(run), device, encoder, model),
+        _training(Path(run)),
+    )
+    encoded = recommender.news.encode(log.articles, progress)
+    scores = _scores(recommender, encoded, log, training)
+    metrics = all_metrics(scores, log, recommender, encoded)
+    return {"protocol": "static", **metrics, **break_down(scores, log, training and training[0])}
 
 
 def predict(
@@ -41,25 +53,46 @@ def predict(
     overwrite: bool = False,
     device: str = "auto",
     encoder: str | None = None,
+    model: str | None = None,
     progress: Progress = silent,
 ) -> None:
     """Write MIND's submission format: each impression's id, and its candidates' ranks."""
     out = Path(out)
     if out.is_dir() or (out.exists() and not overwrite):
         raise InputError(f"{out} already exists; name a new file, or set overwrite")
-    log = read_split(Path(split))
-    scores = _scores(Path(run), log, device, encoder, progress)
-    # The format has no ties. A hash of the id breaks them, so that file order does not.
-    hashes = np.array([zlib.crc32(article.encode()) for article in log.articles.ids], np.uint32)
-    places = ranks(scores, log.candidates, hashes[log.candidates.values])
-    rows = np.split(places, log.candidates.starts[1:])
+    log, recommender = read_split(Path(split)), Recommender.load(Path(run), device, encoder, model)
+    training = _training(Path(run)) if recommender.architecture.personal else None
+    scores = _scores(recommender, recommender.news.encode(log.articles, progress), log, training)
+    rows = np.split(distinct_ranks(scores, log), log.candidates.starts[1:])
     with atomic_file(out) as draft, draft.open("w", newline="\n") as file:
         for impression, row in zip(log.impression_ids, rows, strict=True):
             file.write(f"{impression} [{','.join(map(str, row.tolist()))}]\n")
 
 
+def all_metrics(
+    scores: Scores, log: Log, recommender: Recommender, encoded: Encoded
+) -> dict[str, Any]:
+    """Diversity is in the default news model's vectors, so that models can be compared."""
+    plain = encoded.floor if isinstance(encoded, EncodedText) else encoded
+    content = torch.nn.functional.normalize(recommender.news.default.vectors(plain)[:, 1:])
+    accuracy = asdict(measure(scores, log.candidates, log.labels))
+    return accuracy | describe_feeds(scores, log, content.cpu().numpy())
+
+
 def _scores(
-    run: Path, log: Log, device: str, encoder: str | None, progress: Progress
-) -> NDArray[np.float32]:
-    recommender = Recommender.load(run, device, encoder)
-    return score(recommender, recommender.news.encode(log.articles, progress), log)
+    recommender: Recommender, encoded: Encoded, log: Log, training: tuple[Log, Config] | None
+) -> Scores:
+    own = None
+    if training and recommender.architecture.personal and not recommender.reader_vectors:
+        own = on_their_devices(recommender, training[0], log.reader_ids, training[1])
+    return score(recommender, encoded, log, own)
+
+
+def _training(run: Path) -> tuple[Log, Config] | None:
+    """Return the log that the run was trained on, if it is still where it was."""
+    try:
+        config = Config.resolve(run / CONFIG)
+        data = Path(json.loads((run / REPORT).read_text())["data"])
+        return training_log(data, config.holdout), config
+    except (ValueError, OSError, KeyError):
+        return None

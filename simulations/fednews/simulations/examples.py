@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fednews.server.device_model import Batch
+from fednews.server.models.architecture import Architecture
 from fednews.server.shelf import ABSENT
 from fednews.shared.catalogue import InputShape
 from fednews.simulations.log import Log, Ragged
@@ -49,10 +50,17 @@ class Examples:
     candidates: Rows
     clicked: Tensor  # beside candidates.values
     by_reader: Rows  # each reader's impressions, oldest first
+    max_candidates: int
+    ages: Tensor | None  # beside candidates.values
 
     @classmethod
     def cut(
-        cls, log: Log, catalogue: list[str], shape: InputShape, device: torch.device
+        cls,
+        log: Log,
+        catalogue: list[str],
+        shape: InputShape,
+        device: torch.device,
+        parts: Architecture | None = None,
     ) -> "Examples":
         """Keep the latest impressions that had both a click and a choice, cut to `shape`."""
         published = {article: number for number, article in enumerate(catalogue, 1)}
@@ -78,11 +86,16 @@ class Examples:
         by_reader = Ragged(useful.astype(np.int32), counts)
 
         labels = torch.from_numpy(np.concatenate([[False], clicks[kept]])).to(device)
+        ages = None
+        if parts and "ages" in parts.reads:
+            ages = Rows.of(candidates, candidate_ages(log)[kept], device).values
         return cls(
             Rows.of(log.history, numbers[log.history.values], device).last(shape.history),
             Rows.of(candidates, numbers[candidates.values], device),
             labels,
             Rows.of(by_reader, useful, device).last(shape.impressions),
+            shape.candidates,
+            ages,
         )
 
     def batch(self, impressions: Tensor) -> Batch:
@@ -98,4 +111,14 @@ class Examples:
             history,
             self.candidates.values.take(places),
             self.clicked.take(places),
+            None if self.ages is None else self.ages.take(places),
         )
+
+
+def candidate_ages(log: Log) -> NDArray[np.float32]:
+    """Return hours since the hour of first showing, which stands in for the time of publication."""
+    hours = np.repeat(log.time.astype("datetime64[h]").astype(np.int64), log.candidates.lengths)
+    first = np.full(len(log.articles), np.iinfo(np.int64).max)
+    np.minimum.at(first, log.candidates.values, hours)
+    ages: NDArray[np.float32] = (hours - first[log.candidates.values]).astype(np.float32)
+    return ages

@@ -1,5 +1,6 @@
 """Invented logs with MIND's shape. Accuracy on them shows only that the code learns."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +13,7 @@ from fednews.shared.atomic import atomic_folder, require_vacant
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 from fednews.simulations.headlines import COMPANIONS, KICKERS, SUBJECTS, WORDINGS
+from fednews.simulations.mind import ENTITY_VECTORS
 
 MAX_READERS = 5_000_000
 TRAIN_HOURS, DEV_HOURS = 5 * 24, 24
@@ -48,6 +50,7 @@ def generate(folder: Path | str, readers: int, seed: int = 0, progress: Progress
             (draft / name).mkdir()
             published = news.table.filter(news.published < hours.stop)
             _append(published, draft / name / "news.tsv")
+            (draft / name / ENTITY_VECTORS).write_text(_entity_vectors())
             visits = np.array_split(rng.permutation(visitors), len(hours))
             written = 0
             for hour, present in progress(list(zip(hours, visits, strict=True)), f"Writing {name}"):
@@ -73,8 +76,11 @@ class _News:
         wordings, rows = list(WORDINGS), []
         for i, (kicker, subject) in enumerate(rng.integers([len(KICKERS), 3], size=(count, 2))):
             category, name = _TOPICS[topic[i]]
-            title = KICKERS[kicker] + wordings[wording[i]].format(SUBJECTS[category][name][subject])
-            rows.append((f"N{i + 1}", category, name, title, "", "", "[]", "[]"))
+            about = SUBJECTS[category][name][subject]
+            title = KICKERS[kicker] + wordings[wording[i]].format(about)
+            entity = {"WikidataId": f"Q{3 * topic[i] + subject}", "SurfaceForms": [about]}
+            entities = json.dumps([entity | {"OccurrenceOffsets": [title.index(about)]}])
+            rows.append((f"N{i + 1}", category, name, title, f"On {about}.", "", entities, "[]"))
         published = rng.uniform(-36, TRAIN_HOURS + DEV_HOURS, count)
         published[:archive] = -1000
         pull = np.array(list(WORDINGS.values()))[wording] + rng.normal(0, 0.5, count)
@@ -137,6 +143,16 @@ def _impressions(
             "candidates": _joined(news.table.to_series().gather(shown) + labels, sizes),
         }
     )
+
+
+def _entity_vectors() -> str:
+    """Each subject is an entity, near the others of its topic."""
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(0, 0.05, (len(_TOPICS), 1, 100)) + rng.normal(
+        0, 0.03, (len(_TOPICS), 3, 100)
+    )
+    rows = ("".join(f"{value:.6f}\t" for value in row) for row in vectors.reshape(-1, 100))
+    return "".join(f"Q{number}\t{row}\n" for number, row in enumerate(rows))
 
 
 def _joined(words: pl.Series, lengths: Integers) -> pl.Series:

@@ -1,7 +1,8 @@
 """Simulated devices' answers to a round, with masks or without."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +11,16 @@ from numpy.typing import NDArray
 from fednews.client.devices import Devices
 from fednews.client.ledger import Ledger
 from fednews.server.hardware import Hardware
+from fednews.server.news_model import Encoded
+from fednews.server.recommender import Recommender, seeded
 from fednews.server.secure_round import secure_sums
 from fednews.shared.plan import Cohort
 from fednews.shared.randomness import Randomness
-from fednews.shared.rounds import NoisySum, Publication, Replies, Requests, Round
+from fednews.shared.rounds import NoisySum, PlainSum, Publication, Replies, Requests, Round, Task
 from fednews.simulations.config import Config
 from fednews.simulations.log import Log
+from fednews.simulations.methods import task_clients
+from fednews.simulations.task_clients import TaskClients
 from fednews.simulations.virtual_clients import VirtualClients
 
 
@@ -28,6 +33,7 @@ class Host:
     config: Config
     identity_secret: bytes
     clients: VirtualClients | None = None  # once the catalogue is published
+    task_clients: TaskClients | None = None  # once the model is shared
 
     def __post_init__(self) -> None:
         self.devices = Devices(
@@ -35,8 +41,9 @@ class Host:
             self.config.policy,
             Ledger(self.config.budget, len(self.own)),
             self.identity_secret,
-            lambda weights, devices: self._clients.vectors(weights, devices + self.own.start),
+            self._vectors,
         )
+        self._requests: Requests | None = None
 
     def sums(self, round_: Round) -> list[NoisySum]:
         """The shortcut: skip the masks, which cancel, and draw all noise shares at once."""
@@ -47,14 +54,42 @@ class Host:
         """The full path: each device clips, rounds, adds its share and masks."""
         stays = self._stages_answered(requests.number) > requests.stage
         heard = replace(requests, messages={d: m for d, m in requests.messages.items() if stays[d]})
+        self._requests = requests
         return self.devices.answer(
             heard, lambda device: self._randomness("share", requests.number, self.own[device])
         )
 
+    def gather(self, task: Task) -> PlainSum:
+        members = task.members[self._stages_answered(task.number)[task.members] > 2]
+        return PlainSum(self._task_sum(task, self.own.start + members), len(members))
+
+    def _task_sum(self, task: Task, readers: NDArray[np.int64]) -> NDArray[np.floating]:
+        assert self.task_clients
+        with self._draws(task.number, task.step, readers[:1].tolist()) as draws:
+            return self.task_clients.sum(task, readers, draws)
+
+    def _vectors(
+        self, weights: NDArray[np.float32], devices: NDArray[np.int64]
+    ) -> NDArray[np.float32]:
+        assert self._requests
+        readers = self.own.start + devices
+        if task := self._requests.task:
+            return np.array([self._task_sum(task, np.array([r])) for r in readers], np.float32)
+        with self._draws(self._requests.number, self.own.start):
+            return self._clients.vectors(weights, readers)
+
+    @contextmanager
+    def _draws(self, *use: object) -> Iterator[np.random.Generator]:
+        """Seed the model's dropout layers, and yield a generator for all else."""
+        seed = int.from_bytes(self._randomness("draws", *use).bytes(32))
+        with seeded(seed % 2**63):
+            yield np.random.default_rng(seed)
+
     def _sum(self, round_: Round, index: int, cohort: Cohort, stays: NDArray[np.bool_]) -> NoisySum:
         charged = self.devices.ledger.charge(cohort.members, cohort.mechanism)
         readers = self.own.start + charged[stays[charged]]
-        total = self._clients.clipped_sum(round_.weights, readers, cohort.mechanism.clip)
+        with self._draws(round_.number, index, self.own.start):
+            total = self._clients.clipped_sum(round_.weights, readers, cohort.mechanism.clip)
         noise = self._randomness(round_.number, index, self.own.start)
         return NoisySum(cohort.mechanism.privatise_sum(total, len(readers), noise), len(readers))
 
@@ -86,13 +121,23 @@ class InProcess:
     deployed = False
 
     def __init__(self, log: Log, config: Config, hardware: Hardware) -> None:
-        self.readers = log.readers
+        self.readers, self.masked = log.readers, config.masks
         self._hardware = hardware
         self.host = Host(log, range(log.readers), config, os.urandom(32))
         self._identities = self.host.devices.identities() if config.masks else None
 
     def publish(self, publication: Publication) -> None:
-        self.host.clients = VirtualClients(self.host.log, publication, self._hardware)
+        self.host.clients = VirtualClients.on_held_vectors(
+            self.host.log, publication, self._hardware
+        )
+
+    def share(self, recommender: Recommender, encoded: Encoded) -> None:
+        self.host.task_clients = task_clients(
+            self.host.log, recommender.copy(), self.host.config, encoded
+        )
+
+    def gather(self, task: Task) -> PlainSum:
+        return self.host.gather(task)
 
     def wait_for(self, round_: Round) -> None:
         """Everyone is always there."""

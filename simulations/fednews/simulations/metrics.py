@@ -22,6 +22,7 @@ class Metrics:
     mrr: float
     ndcg5: float
     ndcg10: float
+    map: float
     impressions: int
     left_out: int  # impressions with no click, or only clicks
 
@@ -64,6 +65,11 @@ def per_impression(
         "auc": 1 - (total(places) - clicks * (clicks + 1) / 2) / (clicks * skips),
         "mrr": total(1 / places) / clicks,
     }
+    # As in scikit-learn, tied clicks take the precision at the end of their tie.
+    ahead = np.searchsorted(np.sort(click_keys), click_keys, "right") - impression.searchsorted(
+        impression
+    )
+    result["map"] = np.bincount(impression, ahead / last, len(kept))[kept] / clicks
     for depth in (5, 10):
         gains = (places <= depth) / np.log2(places + 1)
         result[f"ndcg{depth}"] = total(gains) / gains.cumsum()[clicks - 1]

@@ -1,17 +1,20 @@
 """The reader of MIND's format (Wu et al., 2020): news.tsv and behaviors.tsv."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from fednews.shared.catalogue import Articles
+from fednews.shared.catalogue import Articles, Details
 from fednews.shared.errors import InputError
+from fednews.shared.vector_file import NamedVectors, read_vectors
 from fednews.simulations.log import Log, Ragged
 from fednews.simulations.tsv import TsvFile
 
 TIME_FORMATS = ["%m/%d/%Y %I:%M:%S %p", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S"]
-_NEWS_COLUMNS = ["id", "category", "subcategory", "title"]
+ENTITY_VECTORS = "entity_embedding.vec"
+_NEWS_COLUMNS = ["id", "category", "subcategory", "title", "abstract", "link", "entities"]
 _BEHAVIOR_COLUMNS = ["impression", "reader", "time", "history", "candidates"]
 
 
@@ -44,12 +47,9 @@ def read_articles(split: Path, name: str = "news.tsv") -> Articles:
     file.refuse(rows, pl.col("found") != usual, cause)
     file.refuse(rows, pl.col("id") == "", "the article has no id")
     title = pl.col("title")
-    # A spreadsheet wraps a title that has quotes in it, and doubles them. MIND itself never does.
-    wrapped = title.str.contains(r'^"[^"]*(""[^"]*)+"$')
-    unwrapped = title.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"')
     rows = rows.with_columns(
         category=pl.col("category").str.to_lowercase(),
-        title=pl.when(wrapped).then(unwrapped).otherwise(title),
+        title=_unwrapped("title"),
     )
     blank = (pl.col("category") == "") & (title == "")
     file.refuse(rows, blank, "{id!r} has neither a category nor a title")
@@ -58,7 +58,30 @@ def read_articles(split: Path, name: str = "news.tsv") -> Articles:
     if 2 * (rows["title"] != "").sum() <= len(rows):
         raise InputError(f"{file.path} must have titles in its fourth column")
     rows = rows.sort("id")
-    return Articles(rows["id"].to_list(), rows["category"].to_list(), rows["title"].to_list())
+    rows = rows.with_columns(_unwrapped(name).fill_null("") for name in ("abstract", "entities"))
+    details = Details(
+        rows["subcategory"].str.to_lowercase().to_list(),
+        rows["abstract"].to_list(),
+        rows["entities"].to_list(),
+        cache(lambda: _entity_vectors(split)),
+    )
+    ids, categories, titles = (rows[name].to_list() for name in ("id", "category", "title"))
+    return Articles(ids, categories, titles, details)
+
+
+def _unwrapped(column: str) -> pl.Expr:
+    """A spreadsheet wraps text that has quotes in it, and doubles them. MIND itself never does."""
+    text = pl.col(column)
+    inner = text.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"')
+    return pl.when(text.str.contains(r'^"[^"]*(""[^"]*)+"$')).then(inner).otherwise(text)
+
+
+def _entity_vectors(split: Path) -> NamedVectors | None:
+    file = TsvFile(split, ENTITY_VECTORS)
+    if not file.exists():
+        return None
+    with file.text() as lines:
+        return read_vectors(lines, file.path)
 
 
 def read_split(split: Path | str) -> Log:

@@ -12,6 +12,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from fednews.server.models.architecture import trainable
 from fednews.shared.clipping import clip_factors
 
 
@@ -63,11 +64,11 @@ class ReaderGradients:
     """The gradients of `losses()`, which runs `model` and returns one loss for each reader.
 
     All trainable weights must be in `nn.Linear` layers that the model calls, on inputs whose first
-    axis is the reader. Vectors are laid out as `model.parameters()`.
+    axis is the reader. Vectors are laid out as `trainable(model)`.
     """
 
     def __init__(self, model: nn.Module, losses: Callable[[], Tensor]) -> None:
-        self._weights = list(model.parameters())
+        self._weights = trainable(model)
         calls: list[tuple[nn.Module, Tensor, Tensor]] = []
 
         def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
@@ -81,7 +82,9 @@ class ReaderGradients:
             for hook in hooks:
                 hook.remove()
         self._readers = len(loss)
-        grads = torch.autograd.grad(loss.sum(), [output for _, _, output in calls])
+        grads = torch.autograd.grad(
+            loss.sum(), [output for _, _, output in calls], materialize_grads=True
+        )
         self._layers = [
             LinearFactors(
                 layer,
@@ -126,8 +129,26 @@ class ReaderGradients:
         return tokens[0] if len(tokens) == 1 else torch.cat(tokens, 1)
 
 
+class OneGradient:
+    """The same for a batch of one reader, and so for any model."""
+
+    def __init__(self, model: nn.Module, losses: Callable[[], Tensor]) -> None:
+        [loss] = losses()
+        parts = torch.autograd.grad(loss, trainable(model), materialize_grads=True)
+        self._gradient = torch.cat([part.to_dense().flatten() for part in parts])
+
+    def add_clipped(self, total: Tensor, clip: float) -> None:
+        if factor := clip_factors(self._gradient.double().norm()[None], clip)[0]:
+            total += factor * self._gradient
+
+    def vectors(self) -> Tensor:
+        return self._gradient[None]
+
+
 def _linear_layers(model: nn.Module) -> list[nn.Linear]:
-    owners = [m for m in model.modules() if next(m.parameters(recurse=False), None) is not None]
+    owners = [
+        m for m in model.modules() if any(w.requires_grad for w in m.parameters(recurse=False))
+    ]
     layers = [owner for owner in owners if type(owner) is nn.Linear]
     if others := {type(owner).__name__ for owner in owners if owner not in layers}:
         raise TypeError(f"per-reader gradients need nn.Linear layers, not {sorted(others)}")

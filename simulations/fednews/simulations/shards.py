@@ -8,7 +8,7 @@ import polars as pl
 
 from fednews.shared.atomic import atomic_folder, require_vacant
 from fednews.shared.errors import InputError
-from fednews.simulations.mind import find_split, has_split
+from fednews.simulations.mind import ENTITY_VECTORS, find_split, has_split
 from fednews.simulations.splits import read_labelled
 from fednews.simulations.tsv import TsvFile
 
@@ -29,8 +29,9 @@ def shard(data: Path | str, out: Path | str, nodes: int) -> None:
         _copy(train, "news.tsv", draft / "server" / "train")
         for folder in folders:
             shutil.copytree(draft / "server" / "train", folder)
+        _copy(train, ENTITY_VECTORS, draft / "server" / "train")
         if has_split(data, "dev"):
-            for name in ("news.tsv", "behaviors.tsv"):
+            for name in ("news.tsv", "behaviors.tsv", ENTITY_VECTORS):
                 _copy(find_split(data, "dev"), name, draft / "server" / "dev")
         reader = pl.col("fields").list.get(1, null_on_oob=True).str.strip_chars()
         for block in TsvFile(train, "behaviors.tsv").blocks():
@@ -42,7 +43,8 @@ def shard(data: Path | str, out: Path | str, nodes: int) -> None:
 
 def _copy(split: Path, name: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for block in TsvFile(split, name).blocks():
+    file = TsvFile(split, name)
+    for block in file.blocks() if name != ENTITY_VECTORS or file.exists() else ():
         _append(block, folder / name)
 
 

@@ -3,33 +3,35 @@
 import hashlib
 import time
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from fednews.server.checkpoint import Checkpoint, open_checkpoint
 from fednews.server.hardware import Hardware
-from fednews.server.learner import Learner
+from fednews.server.methods.method import NO_PRIVACY, Method, SimulatedTransport
+from fednews.server.methods.settings import PRIVATE_METHODS
+from fednews.server.models.architecture import architecture
 from fednews.server.news_model import Encoded, NewsModel
-from fednews.server.recommender import Recommender, restart_news
+from fednews.server.recommender import Recommender
 from fednews.server.round_loop import train
 from fednews.server.text_encoder import TextEncoder
-from fednews.shared.aggregation.framing import round_bytes
+from fednews.server.text_reader import TextReader
 from fednews.shared.catalogue import Articles
+from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
-from fednews.shared.rounds import Transport
 from fednews.simulations import run_folder
-from fednews.simulations.budget import NO_PRIVACY, describe_privacy
 from fednews.simulations.central import train_central
 from fednews.simulations.config import Config
+from fednews.simulations.evaluation import all_metrics
 from fednews.simulations.host import InProcess
 from fednews.simulations.log import Log
-from fednews.simulations.metrics import measure
+from fednews.simulations.methods import SERVERS, check_pairing
 from fednews.simulations.mind import find_split, has_split, read_articles
-from fednews.simulations.scoring import score
+from fednews.simulations.scoring import on_their_devices, score
 from fednews.simulations.splits import scoring_log, training_log
 
 Report = dict[str, Any]
+STAND_IN_TIMES = "publication times, taken to be the hour when each article was first shown"
 
 
 def simulate(
@@ -39,7 +41,7 @@ def simulate(
     *,
     overwrite: bool = False,
     progress: Progress = silent,
-    connect: Callable[[], Transport] | None = None,
+    connect: Callable[[], SimulatedTransport] | None = None,
 ) -> Report:
     """Train on `data`/train, score `data`/dev, write the run folder `out`, and return run.json.
 
@@ -48,19 +50,11 @@ def simulate(
     """
     data, out, config = Path(data), Path(out), config or Config()
     run_folder.check_destination(out, overwrite)
+    check_pairing(config)
     hardware = Hardware.choose(config.device, config.precision)
     catalogue = read_articles(find_split(data, "train"))
-    transport = None
-    if config.method != "central":
-        transport = (
-            connect()
-            if connect
-            else InProcess(training_log(data, config.holdout), config, hardware)
-        )
-        config.plan(transport.readers, length=1)  # refuse before articles are encoded
+    transport = _connect(data, config, hardware, connect) if config.method in SERVERS else None
     deployed = transport is not None and transport.deployed
-    if deployed:
-        config.check_deployable()
     # A real server need not hold any log.
     dev = None if deployed and not has_split(data, "dev") else scoring_log(data, config.holdout)
     pooled = None if transport else training_log(data, config.holdout)
@@ -68,14 +62,20 @@ def simulate(
     recommender, encoded = untrained(catalogue, config, hardware, progress)
     terms = _terms(config, data, catalogue, recommender, transport)
     with open_checkpoint(run_folder.unfinished(out), terms, overwrite) as checkpoint:
-        if checkpoint.tensors:
-            encoded = _refit(recommender, catalogue, checkpoint)
-        scorer = _Scorer(recommender, dev, progress)
-        floor = scorer.metrics()
+        if checkpoint.tensors:  # another machine may have fitted a slightly different basis
+            recommender = recommender.restarted(checkpoint.tensors)
+            encoded = recommender.begin(catalogue, progress)
+        plain = Recommender("attentive", recommender.news.default, config.max_history)
+        floor = dev and _metrics(plain, dev, None, config, progress)
+        if not config.train_news:
+            recommender.news.requires_grad_(False)
         if transport:
-            training = _federated(recommender, encoded, transport, config, checkpoint, progress)
+            method = SERVERS[config.method](recommender, encoded, config, transport)
+            training = _federated(method, checkpoint, progress)
         elif pooled:
             training = _central(recommender, encoded, pooled, config, progress)
+        if "ages" in recommender.architecture.reads:
+            training["privacy"] = training["privacy"] | {"conditional_on": STAND_IN_TIMES}
         report = {
             "format": run_folder.FORMAT,
             "method": config.method,
@@ -85,9 +85,10 @@ def simulate(
             "protocol": "static",
             "seeded": config.seed is not None,
             "deployed": deployed,
-            "masked": transport is not None and (deployed or config.masks),
+            "masked": transport is not None and transport.masked,
             "hardware": {"device": hardware.device.type, "precision": hardware.precision},
-            "metrics": scorer.metrics(),
+            "metrics": dev
+            and _metrics(recommender, dev, None if deployed else data, config, progress),
             "floor": floor,
             **training,
         }
@@ -98,22 +99,43 @@ def simulate(
 def untrained(
     catalogue: Articles, config: Config, hardware: Hardware, progress: Progress = silent
 ) -> tuple[Recommender, Encoded]:
-    """Return a recommender that scores exactly as the floor, and the catalogue encoded."""
-    encoder = TextEncoder(config.encoder, config.encoder_layers, hardware)
-    news, encoded = NewsModel.fit(encoder, catalogue, config, progress)
-    return Recommender(config.model, news, config.max_history), encoded
+    """Return a recommender and the catalogue encoded. The default one scores as the floor."""
+    parts = architecture(config.model)
+    encoder = TextEncoder(config.encoder, 0 if parts.news else config.encoder_layers, hardware)
+    reader = parts.news and TextReader.fit(
+        encoder, parts.reads, catalogue, config.word_vectors, config.encoder_layers
+    )
+    default, encoded = NewsModel.fit(encoder, catalogue, config, progress)
+    recommender = Recommender(config.model, default, config.max_history, reader, config.seed or 0)
+    return recommender, recommender.begin(catalogue, progress) if reader else encoded
 
 
-class _Scorer:
-    def __init__(self, recommender: Recommender, log: Log | None, progress: Progress) -> None:
-        self._recommender, self._log = recommender, log
-        self._encoded = log and recommender.news.encode(log.articles, progress)
+def _connect(
+    data: Path, config: Config, hardware: Hardware, connect: Callable[[], SimulatedTransport] | None
+) -> SimulatedTransport:
+    """Refuse what cannot be run, before articles are encoded."""
+    transport = (
+        connect() if connect else InProcess(training_log(data, config.holdout), config, hardware)
+    )
+    if transport.deployed:
+        config.check_deployable()
+        if "ages" in architecture(config.model).reads:
+            raise InputError(f"{config.model} needs publication times, which real nodes lack")
+    if config.method in PRIVATE_METHODS:
+        config.plan(transport.readers, length=1)
+    return transport
 
-    def metrics(self) -> Report | None:
-        if not (self._log and self._encoded):
-            return None
-        scores = score(self._recommender, self._encoded, self._log)
-        return asdict(measure(scores, self._log.candidates, self._log.labels))
+
+def _metrics(
+    recommender: Recommender, log: Log, data: Path | None, config: Config, progress: Progress
+) -> Report:
+    own = None
+    if data and recommender.architecture.personal and not recommender.reader_vectors:
+        own = on_their_devices(
+            recommender, training_log(data, config.holdout), log.reader_ids, config
+        )
+    encoded = recommender.news.encode(log.articles, progress)
+    return all_metrics(score(recommender, encoded, log, own), log, recommender, encoded)
 
 
 def _terms(
@@ -121,52 +143,32 @@ def _terms(
     data: Path,
     catalogue: Articles,
     recommender: Recommender,
-    transport: Transport | None,
+    transport: SimulatedTransport | None,
 ) -> Report:
     """Return what must be unchanged for a run to go on from a checkpoint."""
     free = {"device", "precision", "stage_timeout", "join_timeout"}
     return config.model_dump(exclude=free) | {
-        "encoder": recommender.news.encoder.fingerprint,
+        "encoder": recommender.news.default.encoder.fingerprint,
         "data": str(data.resolve()),
         "catalogue": hashlib.sha256(repr(catalogue).encode()).hexdigest(),
         "roster": transport and [transport.readers, transport.deployed],
     }
 
 
-def _refit(recommender: Recommender, catalogue: Articles, checkpoint: Checkpoint) -> Encoded:
-    """Take the checkpoint's centring and basis: another machine may fit slightly different ones."""
-    news = recommender.news
-    recommender.news = restart_news(
-        news.encoder, news.categories, news.vector_step, checkpoint.tensors
-    )
-    return recommender.news.encode(catalogue)
-
-
-def _federated(
-    recommender: Recommender,
-    encoded: Encoded,
-    transport: Transport,
-    config: Config,
-    checkpoint: Checkpoint,
-    progress: Progress,
-) -> Report:
-    learner = Learner(recommender, encoded, config)
-    plan = config.plan(transport.readers, learner.length)
-    train(learner, plan, transport, checkpoint, progress)
-    tally = checkpoint.tally
+def _federated(method: Method, checkpoint: Checkpoint, progress: Progress) -> Report:
+    train(method, checkpoint, progress)
+    tally, (each_round, once) = checkpoint.tally, method.traffic()
     return {
-        "readers": plan.readers,
-        "rounds": plan.rounds,
-        "abandoned_rounds": plan.rounds - tally.completed,
+        "readers": method.transport.readers,
+        "rounds": method.rounds,
+        "abandoned_rounds": method.rounds - tally.completed,
         "stopped_early": tally.refusal,
-        "privacy": describe_privacy(plan),
+        "privacy": method.privacy(),
         "cost": {
             "client_updates": tally.updates,
             "train_seconds": tally.seconds,
-            # The weights, and then the protocol, whether or not this run skipped it.
-            "bytes_per_client_round": 4 * plan.length
-            + max(map(round_bytes, plan.mechanisms.values())),
-            "catalogue_bytes": learner.publication.epoch.size,
+            "bytes_per_client_round": each_round,
+            "catalogue_bytes": once,
         },
     }
 
@@ -175,7 +177,7 @@ def _central(
     recommender: Recommender, encoded: Encoded, log: Log, config: Config, progress: Progress
 ) -> Report:
     start = time.perf_counter()
-    train_central(recommender, encoded, log, config, config.seed, progress)
+    train_central(recommender, encoded, log, config, progress)
     return {
         "readers": log.readers,
         "rounds": config.epochs,

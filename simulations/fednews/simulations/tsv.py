@@ -25,17 +25,28 @@ class TsvFile:
 
     def blocks(self) -> Iterator[pl.DataFrame]:
         first_line = 1
+        with self.text() as text:
+            while block := text.read(_BLOCK) + text.readline(MAX_LINE + 1):
+                lines = pl.DataFrame({"text": block.removesuffix("\n").split("\n")})
+                lines = lines.with_row_index("line", first_line)
+                first_line += len(lines)
+                too_long = pl.col("text").str.len_chars() > MAX_LINE
+                self.refuse(lines, too_long, f"the line is over {MAX_LINE:,} characters long")
+                lines = lines.filter(pl.col("text").str.contains(r"\S"))
+                if len(lines):
+                    yield lines.select("line", fields=pl.col("text").str.split("\t"))
+
+    def exists(self) -> bool:
+        if self._container.is_dir():
+            return self.path.is_file()
+        with zipfile.ZipFile(self._container) as archive:
+            return self._name in (PurePosixPath(name).name for name in archive.namelist())
+
+    @contextmanager
+    def text(self) -> Iterator[IO[str]]:
         try:
             with self._open() as file, io.TextIOWrapper(file, "utf-8-sig") as text:
-                while block := text.read(_BLOCK) + text.readline(MAX_LINE + 1):
-                    lines = pl.DataFrame({"text": block.removesuffix("\n").split("\n")})
-                    lines = lines.with_row_index("line", first_line)
-                    first_line += len(lines)
-                    too_long = pl.col("text").str.len_chars() > MAX_LINE
-                    self.refuse(lines, too_long, f"the line is over {MAX_LINE:,} characters long")
-                    lines = lines.filter(pl.col("text").str.contains(r"\S"))
-                    if len(lines):
-                        yield lines.select("line", fields=pl.col("text").str.split("\t"))
+                yield text
         except UnicodeDecodeError as error:
             raise InputError(f"{self.path} is not UTF-8 text; save it as UTF-8") from error
         except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
 from flwr.app import Message
 from flwr.serverapp import Grid
 from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 
 from fednews.server.flower.records import NODE_ERROR, pack, unpack
 from fednews.server.settings import Settings
@@ -24,10 +26,13 @@ class Partition:
     places: range = range(0)
     published: bool = False
 
-    def part(self, cohort: Cohort) -> Cohort:
+    def own(self, members: NDArray[np.int64]) -> NDArray[np.int64]:
         """Return the members that this node hosts, as it numbers them."""
-        start, stop = cohort.members.searchsorted([self.places.start, self.places.stop])
-        return replace(cohort, members=cohort.members[start:stop] - self.places.start)
+        start, stop = members.searchsorted([self.places.start, self.places.stop])
+        return members[start:stop] - self.places.start
+
+    def part(self, cohort: Cohort) -> Cohort:
+        return replace(cohort, members=self.own(cohort.members))
 
 
 class Nodes:

@@ -1,24 +1,44 @@
 """Flower as a transport: each SuperNode answers once for all the devices that it hosts."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 from flwr.serverapp import Grid
 from google.protobuf.message import DecodeError
 
 from fednews.server.flower.nodes import Nodes
+from fednews.server.news_model import Encoded
+from fednews.server.recommender import WEIGHTS, Recommender
 from fednews.server.secure_round import secure_sums
 from fednews.server.settings import Settings
 from fednews.shared import wire
-from fednews.shared.rounds import NoisySum, Publication, Replies, Requests, Round
+from fednews.shared.rounds import NoisySum, PlainSum, Publication, Replies, Requests, Round, Task
 
 
 class FlowerTransport:
     def __init__(self, grid: Grid, settings: Settings, say: Callable[[str], None]) -> None:
         self._nodes, self._say = Nodes(grid, settings, say), say
         self.readers, self.deployed = self._nodes.readers, self._nodes.deployed
+        self.masked = self.deployed or bool(self._nodes.identities)
         self._publication = b""
+
+    def share(self, recommender: Recommender, encoded: Encoded) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            recommender.save(path := Path(folder, WEIGHTS), {})
+            self._nodes.ask("train.share", dict.fromkeys(self._nodes.present(), path.read_bytes()))
+
+    def gather(self, task: Task) -> PlainSum:
+        requests = {
+            node: wire.encode_task(replace(task, members=partition.own(task.members)))
+            for node, partition in self._nodes.present().items()
+        }
+        answers = list(map(wire.decode_plain_sum, self._nodes.ask("train.task", requests).values()))
+        total = np.asarray(np.sum([answer.total for answer in answers], 0, np.float64))
+        return PlainSum(total, sum(answer.devices for answer in answers))
 
     def publish(self, publication: Publication) -> None:
         self._publication = wire.encode_publication(publication)
@@ -37,7 +57,7 @@ class FlowerTransport:
             self._nodes.greet_until(enough, f"enough SuperNodes for round {round_.number + 1}")
 
     def collect(self, round_: Round) -> Sequence[NoisySum | None]:
-        if self.deployed or self._nodes.identities:
+        if self.masked:
             sums = secure_sums(round_, self._nodes.identities, self._exchange)
             if self.deployed:
                 devices = sum(part.devices for part in sums if part)

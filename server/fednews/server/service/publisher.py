@@ -67,8 +67,8 @@ class Publisher:
         return self._published
 
     def _manifest(self, version: Version, groups: list[dict[int, bool]]) -> bytes:
-        news = self._trainer.base(version).news
-        manifest = pb.Manifest(dim=news.components.shape[1], space=self._space(version))
+        news = self._trainer.base(version).news.default
+        manifest = pb.Manifest(dim=news.dim, space=self._space(version))
         for group in groups:
             numbers = json.dumps(list(group))
             recipe = f"bundle {version.base} {hashlib.sha256(numbers.encode()).hexdigest()}"
@@ -79,7 +79,7 @@ class Publisher:
         return self._small_file(manifest.SerializeToString())
 
     def _bundle(self, version: Version, numbers: str) -> bytes:
-        news = self._trainer.base(version).news
+        news = self._trainer.base(version).news.default
         with self._state.database.reading() as db:
             rows = articles.select(db, "number IN (SELECT value FROM json_each(?))", numbers)
             seen = [name for [name] in db.execute("SELECT name FROM categories ORDER BY number")]
@@ -112,7 +112,9 @@ class Publisher:
         return self._small_file(model.SerializeToString())
 
     def _space(self, version: Version) -> bytes:
-        return hashlib.sha256(self._trainer.base(version).news.centre.cpu().numpy().data).digest()
+        return hashlib.sha256(
+            self._trainer.base(version).news.default.centre.cpu().numpy().data
+        ).digest()
 
     def _small_file(self, content: bytes) -> bytes:
         return self._file(calls.file_name(content).hex(), lambda: content)

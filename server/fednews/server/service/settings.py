@@ -13,11 +13,11 @@ from fednews.shared.gateway.calls import MAX_STAGE_SECONDS, MAX_WAIT_SECONDS
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536_000}
 # Simulations have these too, and a server has no use for them.
-UNUSED = ("epochs", "join_timeout")
+UNUSED = ("epochs", "join_timeout", "loss", "layer_dropout")
 # These are in the weights or the graphs, and so are fixed once there is a model.
 MODEL_OPTIONS = (
     *("model", "dim", "vector_step", "components", "topics", "directions", "train_news"),
-    *("encoder_layers", "max_history", "max_impressions", "max_candidates", "clip"),
+    *("encoder_layers", "max_history", "max_impressions", "max_candidates", "clip", "optimiser"),
 )
 # These make the promise to readers, and so are fixed once a device has been invited.
 PROMISE_OPTIONS = ("method", "epsilon", "delta", "rounds", "max_participations")
@@ -38,6 +38,9 @@ class ServiceSettings(Settings):
     method: Literal["private", "local"] = Field(
         "private", description="Who adds the noise: the cohort, or each device alone."
     )
+    model: Literal["attentive"] = Field("attentive", description="The one that the SDK runs.")
+    loss: Literal["pairwise"] = "pairwise"
+    layer_dropout: float = Field(0.0, ge=0, le=0)
     dim: int = Field(384, ge=1, le=MAX_DIM, description=Settings.model_fields["dim"].description)
     stage_timeout: float = Field(
         30.0, gt=0, le=MAX_STAGE_SECONDS, description="Seconds that a device gets for each stage."

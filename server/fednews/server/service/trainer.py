@@ -84,6 +84,10 @@ class Trainer:
         settings, catalogue, start = self.settings, self._live(), None
         if self.start_from:
             recommender = Recommender.load(self.start_from, settings.device, self.encoder)
+            if recommender.model != settings.model:
+                raise InputError(
+                    f"the SDK runs the model {settings.model}, not {recommender.model}"
+                )
             encoded = recommender.news.encode(catalogue, self.progress)
             start = str(self.start_from.resolve())
         else:
@@ -103,7 +107,7 @@ class Trainer:
         encoded = recommender.news.encode(self._live(), self.progress)
         learner = Learner(recommender, encoded, self.settings)
         optimiser = read_weights(folder / OPTIMISER, OPTIMISER_FORMAT)[1]
-        learner.load_state(Recommender.read(folder)[1] | optimiser)
+        learner.optimisers.restore(recommender, Recommender.read(folder)[1] | optimiser)
         return learner
 
     def _save(

@@ -88,7 +88,8 @@ class DeployedNode:
         try:
             log = self._log.with_roster(self._reader_ids)  # the shard may have changed since
             # In bf16, who else is in a batch would change a reader's vector by more than a trace.
-            return VirtualClients(log, publication, Hardware.choose(precision="fp32")).vectors
+            hardware = Hardware.choose(precision="fp32")
+            return VirtualClients.on_held_vectors(log, publication, hardware).vectors
         except Exception:  # whether this fails may depend on clicks, so only the node's log is told
             traceback.print_exc(file=sys.stderr)
             return no_gradients

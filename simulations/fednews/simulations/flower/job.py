@@ -28,6 +28,9 @@ class Job:
         )
         if not isinstance(overwrite := options.pop("overwrite", False), bool):
             raise InputError(f"overwrite must be true or false, not {overwrite!r}")
+        if str(model := options.get("model", "")).rpartition(":")[0].endswith(".py"):
+            _path("model", model)
+        _path("word_vectors", options.get("word_vectors"))
         config = Config.resolve(file, **options)
         out = out or Path("runs", f"flower-{context.run_id}").resolve()
         return cls(data or _demo_data(), out, overwrite, config)

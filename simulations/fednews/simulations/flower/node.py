@@ -18,6 +18,8 @@ class Node(Protocol):
 
 @app.query("roster")
 @app.train("publish")
+@app.train("share")
+@app.train("task")
 @app.train("sum")
 @app.train("stage")
 def handle(message: Message, context: Context) -> Message:

@@ -3,7 +3,6 @@
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fednews.server.flower.transport import FlowerTransport
 from fednews.shared.errors import InputError
 
 app = ServerApp()
@@ -12,6 +11,7 @@ app = ServerApp()
 @app.main()
 def main(grid: Grid, context: Context) -> None:
     # Late, because nodes load this module too, in a new process for each message.
+    from fednews.server.flower.transport import FlowerTransport
     from fednews.simulations.display import ConsoleProgress, plain_console, show_run
     from fednews.simulations.flower.job import Job
     from fednews.simulations.simulation import simulate

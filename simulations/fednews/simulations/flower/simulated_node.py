@@ -1,6 +1,7 @@
 """A node of Flower's simulation engine: it reads the run's data, and follows the run's settings."""
 
 import os
+import tempfile
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,13 +10,16 @@ from flwr.app import Context
 
 from fednews.server.flower.records import pack, unpack
 from fednews.server.hardware import Hardware
+from fednews.server.recommender import WEIGHTS, Recommender
 from fednews.shared import wire
 from fednews.shared.wire_pb2 import HostRoster
 from fednews.simulations.flower.job import Job
 from fednews.simulations.flower.node_state import resume_rounds, suspend_rounds
 from fednews.simulations.host import Host
 from fednews.simulations.log import Log
+from fednews.simulations.methods import task_clients
 from fednews.simulations.splits import training_log
+from fednews.simulations.task_clients import TaskClients
 from fednews.simulations.virtual_clients import VirtualClients
 
 
@@ -38,11 +42,16 @@ class SimulatedNode:
             if self._job.config.masks:
                 self._roster.identities.extend(host.devices.identities())
             return self._roster.SerializeToString()
-        if action == "publish":
-            self._keep(publication=request)
-            _clients(self._job, request)
+        if action in ("publish", "share"):
+            self._keep(**{action: request})
+        if "publish" in state:
+            host.clients = _clients(self._job, unpack(state, "publish"))
+        else:
+            host.task_clients = _task_clients(self._job, unpack(state, "share"))
+        if action in ("publish", "share"):
             return b""
-        host.clients = _clients(self._job, unpack(state, "publication"))
+        if action == "task":
+            return wire.encode_plain_sum(host.gather(wire.decode_task(request)))
         host.devices.ledger.spent[:] = np.frombuffer(unpack(state, "spent")).reshape(-1, 2)
         host.devices.rounds = resume_rounds(state)
         if action == "sum":
@@ -67,4 +76,13 @@ def _log(data: Path, holdout: bool) -> Log:
 def _clients(job: Job, publication: bytes) -> VirtualClients:
     hardware = Hardware.choose(job.config.device, job.config.precision)
     log = _log(job.data, job.config.holdout)
-    return VirtualClients(log, wire.decode_publication(publication), hardware)
+    return VirtualClients.on_held_vectors(log, wire.decode_publication(publication), hardware)
+
+
+@lru_cache(maxsize=1)
+def _task_clients(job: Job, weights: bytes) -> TaskClients:
+    config = job.config
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, WEIGHTS).write_bytes(weights)
+        recommender = Recommender.load(Path(folder), config.device, model=config.model)
+    return task_clients(_log(job.data, config.holdout), recommender, config)

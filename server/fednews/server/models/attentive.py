@@ -1,8 +1,9 @@
-"""The user model, which runs on devices."""
+"""The default model's user side. Its news side is news_model.py."""
 
 import torch
 from torch import Tensor, nn
 
+from fednews.server.models.architecture import Architecture
 from fednews.server.shelf import News
 
 
@@ -67,4 +68,4 @@ class AttentiveUser(nn.Module):
         return scores
 
 
-USER_MODELS = {"attentive": AttentiveUser}
+MODEL = Architecture(None, AttentiveUser, batched=True)

@@ -1,0 +1,43 @@
+"""Scores through the whole model, from the articles' text on."""
+
+import torch
+from torch import Tensor
+
+from fednews.server.device_model import Batch
+from fednews.server.news_model import Encoded
+from fednews.server.recommender import Recommender
+from fednews.server.shelf import ABSENT, News, Shelf
+
+
+def pooled_scores(recommender: Recommender, encoded: Encoded, batch: Batch) -> Tensor:
+    """Encode each distinct article once, for whoever holds all the batch's logs."""
+    if recommender.architecture.personal_news:
+        return own_scores(recommender, encoded, batch)
+    absent = batch.history.new_zeros(1)
+    flat = torch.cat([absent, batch.history.flatten(), batch.candidates.flatten()])
+    distinct, numbers = flat.unique(return_inverse=True)
+    articles = distinct[1:].long() - 1
+    shelf = Shelf.of(recommender.news(encoded, articles), encoded.categories[articles])
+    history, candidates = numbers[1:].split([batch.history.numel(), batch.candidates.numel()])
+    shelved = shelf[history.view_as(batch.history)], shelf[candidates.view_as(batch.candidates)]
+    scores: Tensor = recommender.user(*batch.dress(*shelved))
+    return scores
+
+
+def own_scores(recommender: Recommender, encoded: Encoded, batch: Batch) -> Tensor:
+    """Encode each reader's articles for that reader, so that their gradients stay apart."""
+    personal = None
+    if recommender.architecture.personal_news and batch.personal is not None:
+        personal = batch.personal[..., None, :]
+
+    def shelve(numbers: Tensor) -> News:
+        if personal is not None:
+            numbers = numbers.expand(-1, personal.shape[1], -1)
+        articles = (numbers.long() - 1).clamp(min=0)
+        vectors = recommender.news(encoded, articles, personal=personal)
+        shelf = Shelf.of(vectors.flatten(0, -2), encoded.categories[articles].flatten())
+        places = torch.arange(1, numbers.numel() + 1, device=numbers.device).view(numbers.shape)
+        return shelf[places * (numbers != ABSENT)]
+
+    scores: Tensor = recommender.user(*batch.dress(shelve(batch.history), shelve(batch.candidates)))
+    return scores

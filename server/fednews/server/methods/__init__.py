@@ -1,0 +1,1 @@
+"""The server's side of each federated method, a file each."""

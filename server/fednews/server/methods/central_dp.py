@@ -1,0 +1,82 @@
+"""DP-FedAvg (McMahan et al., 2018): clients clip, and a trusted server samples and adds noise.
+
+Guarantee: the weights of every round are (ε, δ)-private for each reader, against anyone who sees
+neither the uploads nor who was sampled. The server sees both.
+"""
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from fednews.server.methods.method import NO_PRIVACY, Method, flatten, set_gradients
+from fednews.server.models.architecture import trainable
+from fednews.shared.errors import InputError
+from fednews.shared.randomness import Randomness
+from fednews.shared.rounds import Task
+
+
+class CentralDP(Method):
+    @cached_property
+    def accounted(self) -> tuple[float, float]:
+        """Return the noise multiplier and its ε, both from Opacus."""
+        settings = self.settings
+        if math.isinf(settings.epsilon):
+            return 0.0, math.inf
+        from opacus.accountants import PRVAccountant
+        from opacus.accountants.utils import get_noise_multiplier
+
+        error = {"eps_error": min(0.01, settings.epsilon / 50)}
+        accountant = PRVAccountant()
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of orders tried during the search
+                multiplier = get_noise_multiplier(
+                    target_epsilon=settings.epsilon,
+                    target_delta=settings.delta,
+                    sample_rate=settings.sample_rate,
+                    steps=self.rounds,
+                    accountant="prv",
+                    epsilon_tolerance=settings.epsilon / 200,
+                    **error,
+                )
+                accountant.history = [(multiplier, settings.sample_rate, self.rounds)]
+                return multiplier, float(accountant.get_epsilon(settings.delta, **error))
+        except (ValueError, RuntimeError) as problem:
+            raise InputError(f"Opacus cannot account for this plan: {problem}") from problem
+
+    def prepare(self, number: int) -> Callable[[], int]:
+        settings, weights = self.settings, trainable(self.recommender)
+        readers, deviation = self.transport.readers, self.accounted[0] * settings.clip
+        secret = Randomness.for_simulation(settings.seed, "central-dp", number)
+        members = np.flatnonzero(secret.uniform(readers) < settings.sample_rate)
+
+        def run() -> int:
+            answer = self.transport.gather(Task(number, "update", members, flatten(weights)))
+            noise = torch.special.ndtri(torch.from_numpy(secret.uniform(len(answer.total))))
+            # Over the expected number of readers: the true one would tell who was sampled.
+            total = torch.from_numpy(answer.total) + deviation * noise
+            set_gradients(weights, total / (settings.sample_rate * readers))
+            self.optimisers.step(1 - number / self.rounds)
+            return answer.devices
+
+        return run
+
+    def privacy(self) -> dict[str, Any]:
+        multiplier, epsilon = self.accounted
+        if not multiplier:
+            return {**NO_PRIVACY}
+        return {
+            "epsilon": epsilon,
+            "delta": self.settings.delta,
+            "noise_multiplier": multiplier,
+            "max_participations": self.rounds,
+            "sample_rate": self.settings.sample_rate,
+            "revealed": "The server is trusted: it sees each reader's update without noise.",
+        }
+
+    def traffic(self) -> tuple[int, int]:
+        return 8 * sum(weight.numel() for weight in trainable(self.recommender)), 0

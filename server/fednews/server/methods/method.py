@@ -1,0 +1,80 @@
+"""What the round loop needs of a method, and what a method needs of a transport."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from fednews.server.methods.settings import MethodSettings
+from fednews.server.news_model import Encoded
+from fednews.server.optimisers import Optimisers
+from fednews.server.recommender import Recommender
+from fednews.shared.rounds import PlainSum, Task, Transport
+
+NO_PRIVACY = dict.fromkeys(["epsilon", "delta", "noise_multiplier", "max_participations"])
+
+
+class SimulatedTransport(Transport, Protocol):
+    """Only simulated devices answer a Task: real ones send nothing without masks and noise."""
+
+    @property
+    def masked(self) -> bool: ...
+
+    def share(self, recommender: Recommender, encoded: Encoded) -> None:
+        """Give clients the model's fixed parts. Its weights come with each task."""
+
+    def gather(self, task: Task) -> PlainSum: ...
+
+
+class Method:
+    # Where a round spends a budget, it must be on disk before it is run.
+    saves_every_round = True
+
+    def __init__(
+        self,
+        recommender: Recommender,
+        encoded: Encoded,
+        settings: MethodSettings,
+        transport: SimulatedTransport,
+    ) -> None:
+        self.recommender, self.encoded = recommender, encoded
+        self.settings, self.transport, self.rounds = settings, transport, settings.rounds
+        self.optimisers = Optimisers(recommender, settings, settings.learning_rate)
+
+    def publish(self) -> None:
+        self.transport.share(self.recommender, self.encoded)
+
+    def prepare(self, number: int) -> Callable[[], int]:
+        """Return what runs the round, steps the model, and says how many devices took part."""
+        raise NotImplementedError
+
+    def privacy(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def traffic(self) -> tuple[int, int]:
+        """Return a client's bytes in a round, down and up, and those that it fetches once."""
+        raise NotImplementedError
+
+    def state(self) -> dict[str, Tensor]:
+        return self.recommender.state_dict() | self.optimisers.state()
+
+    def load_state(self, tensors: dict[str, Tensor]) -> None:
+        self.optimisers.restore(self.recommender, tensors)
+
+    def sample(self, number: int, count: int) -> NDArray[np.int64]:
+        """Draw a round's readers from a public generator: no privacy is claimed for it."""
+        draws = np.random.default_rng([self.settings.seed or 0, number])
+        return np.sort(draws.choice(self.transport.readers, count, replace=False))
+
+
+def flatten(weights: Sequence[nn.Parameter]) -> NDArray[np.float32]:
+    return torch.cat([weight.detach().flatten() for weight in weights]).cpu().numpy()
+
+
+def set_gradients(weights: Sequence[nn.Parameter], gradient: Tensor) -> None:
+    parts = gradient.to(weights[0]).split([weight.numel() for weight in weights])
+    for weight, part in zip(weights, parts, strict=True):
+        weight.grad = part.view_as(weight)

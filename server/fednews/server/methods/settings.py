@@ -1,0 +1,64 @@
+"""The settings of every method and model, with the presets that they choose."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from fednews.server.presets import MODELS, preset
+from fednews.server.settings import Positive, Settings
+
+PRIVATE_METHODS = ("private", "local")
+
+
+class MethodSettings(Settings):
+    method: Literal["private", "local", "central", "central-dp", "fedrec", "efficient-fedrec"] = (
+        Field(
+            "private", description="What readers send, and who adds noise. It may choose the model."
+        )
+    )
+    model: str = Field(
+        "attentive", description=f"One of {', '.join(MODELS)}, or your own as file.py:NAME."
+    )
+    word_vectors: str | None = Field(
+        None, description="A file in GloVe's format; the encoder's token table if unset."
+    )
+    batch_size: int = Field(256, ge=1, description="Impressions in a step, for central.")
+    sample_rate: float = Field(
+        0.2, gt=0, le=1, description="The share of readers in a round of central-dp or fedrec."
+    )
+    local_steps: int = Field(1, ge=1, le=1000, description="A client's steps, for central-dp.")
+    local_learning_rate: Positive = Field(0.1, description="The size of those steps.")
+    coordinate_clip: float = Field(0.005, gt=0, description="The largest value that fedrec sends.")
+    laplace_scale: float = Field(0.015, ge=0, lt=1e12, description="Of fedrec's noise on each.")
+    group_size: int = Field(50, ge=2, description="Readers in a round of efficient-fedrec.")
+    seed: int | None = Field(
+        None, ge=0, lt=2**63, description="Repeats a run. Whoever knows it can remove the noise."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
+        method, model = (str(given.get(name, "")).strip().lower() for name in ("method", "model"))
+        return preset(method, model) | given
+
+    @field_validator("model")
+    @classmethod
+    def _known(cls, model: str) -> str:
+        source, _, name = model.rpartition(":")
+        if source and name:
+            return f"{Path(source).resolve()}:{name}" if source.endswith(".py") else model
+        if (model := model.strip().lower()) not in MODELS:
+            raise ValueError(f"it must be one of {', '.join(MODELS)}, or file.py:NAME")
+        return model
+
+    @field_validator("word_vectors")
+    @classmethod
+    def _absolute_file(cls, path: str | None) -> str | None:
+        return path and str(Path(path).resolve())
+
+    @model_validator(mode="after")
+    def _check_method(self) -> Self:
+        if self.max_participations and self.method not in (*PRIVATE_METHODS, "central"):
+            raise ValueError(f"{self.method} samples its readers, and has no max_participations")
+        return self

@@ -1,0 +1,24 @@
+"""The models, a file each, and the parts to build one's own from; see docs/models.md."""
+
+from fednews.server.models.architecture import Architecture
+from fednews.server.models.layers import (
+    Convolution,
+    Pooling,
+    Recurrent,
+    SelfAttention,
+    dot_scores,
+)
+from fednews.server.shelf import News
+from fednews.server.text import Sizes, Text
+
+__all__ = [
+    "Architecture",
+    "Convolution",
+    "News",
+    "Pooling",
+    "Recurrent",
+    "SelfAttention",
+    "Sizes",
+    "Text",
+    "dot_scores",
+]

@@ -1,0 +1,59 @@
+"""What a model is made of, and finding one by its name."""
+
+import importlib
+import runpy
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from torch import nn
+
+from fednews.server.presets import MODELS
+from fednews.server.text import Sizes
+from fednews.shared.errors import InputError
+
+
+@dataclass(frozen=True)
+class Architecture:
+    # From a Text to [..., dim]. None is the default news model, which has its own width.
+    news: Callable[[Sizes], nn.Module] | None
+    # From the history and the candidates, both News, to [readers, impressions, candidates].
+    user: Callable[[int], nn.Module]
+    dim: int = 0
+    # What it needs beside the title's words: "abstract", "entities", "ages" or "encoder".
+    reads: tuple[str, ...] = ()
+    personal: int = 0  # the size of a reader's own vector
+    personal_news: bool = False  # whether the news encoder reads that vector
+    # Readers may share a batch only if all weights are in linear layers and no step mixes readers.
+    # Otherwise each reader's gradient is taken alone, which is right for any model.
+    batched: bool = False
+
+
+@cache
+def architecture(model: str) -> Architecture:
+    """`model` is a built-in name, `file.py:NAME` or `module:NAME`."""
+    source, _, name = model.rpartition(":")
+    if model in MODELS:
+        source, name = f"fednews.server.models.{model.replace('-', '_')}", "MODEL"
+    try:
+        is_file = source.endswith(".py")
+        found = (runpy.run_path(source) if is_file else vars(importlib.import_module(source))).get(
+            name
+        )
+    except (OSError, ImportError) as error:
+        raise InputError(f"cannot load the model {model}: {error}") from error
+    if not isinstance(found, Architecture):
+        raise InputError(f"{source} has no Architecture named {name}")
+    return found
+
+
+def set_dropout(model: nn.Module, rate: float) -> None:
+    """All else stays as in evaluation, so that no layer gathers statistics of readers' data."""
+    model.eval()
+    for layer in model.modules():
+        if isinstance(layer, nn.Dropout):
+            layer.p, layer.training = rate, rate > 0
+
+
+def trainable(model: nn.Module) -> list[nn.Parameter]:
+    return [weight for weight in model.parameters() if weight.requires_grad]

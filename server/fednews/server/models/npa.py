@@ -1,0 +1,35 @@
+"""NPA (Wu et al., 2019): attention over words and over clicks, both keyed by the reader."""
+
+from torch import Tensor, nn
+
+from fednews.server.models.architecture import Architecture
+from fednews.server.models.layers import PooledConvolution, Pooling, dot_scores
+from fednews.server.shelf import News
+from fednews.server.text import Sizes, Text
+
+DIM, PERSONAL = 400, 50
+
+
+class NewsEncoder(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.title = PooledConvolution(sizes.word, DIM, PERSONAL)
+
+    def forward(self, text: Text) -> Tensor:
+        vectors: Tensor = self.title(*text.title, text.personal)
+        return vectors
+
+
+class UserEncoder(nn.Module):
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.clicks = Pooling(dim, PERSONAL)
+
+    def forward(self, history: News, candidates: News) -> Tensor:
+        reader = self.clicks(history.content(), history.present, history.personal)
+        return dot_scores(reader, candidates)
+
+
+MODEL = Architecture(
+    NewsEncoder, UserEncoder, DIM, personal=PERSONAL, personal_news=True, batched=True
+)

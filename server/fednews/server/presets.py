@@ -1,0 +1,41 @@
+"""The settings that each model and method has unless others are given: its paper's, where known."""
+
+from typing import Any
+
+_PUBLISHED = {
+    "loss": "softmax",
+    "max_candidates": 5,
+    "layer_dropout": 0.2,
+    "optimiser": "adam",
+    "learning_rate": 1e-3,
+    "batch_size": 64,
+}
+MODELS: dict[str, dict[str, Any]] = {
+    "attentive": {},
+    **dict.fromkeys(["nrms", "naml", "lstur", "npa", "gru", "dkn", "pp-rec", "fedrec"], _PUBLISHED),
+    "plm-nr": _PUBLISHED
+    | {"encoder_layers": 2, "encoder_learning_rate": 1e-5, "learning_rate": 3e-4},
+}
+_METHODS: dict[str, dict[str, Any]] = {
+    "central-dp": {"rounds": 20, "sample_rate": 0.2},
+    "fedrec": {"model": "fedrec", "rounds": 300, "sample_rate": 0.02},
+    "efficient-fedrec": {"model": "plm-nr", "rounds": 2000},
+}
+_PAIRS: dict[tuple[str, str], dict[str, Any]] = {
+    ("central-dp", "attentive"): {"learning_rate": 0.4},
+    ("fedrec", "fedrec"): {"optimiser": "momentum", "momentum": 0.0, "learning_rate": 0.5},
+    ("efficient-fedrec", "plm-nr"): {
+        "encoder": "google-bert/bert-base-uncased",
+        "encoder_layers": 6,
+        "learning_rate": 5e-5,
+        "encoder_learning_rate": 5e-5,
+        "max_candidates": 21,
+    },
+}
+
+
+def preset(method: str, model: str | None) -> dict[str, Any]:
+    """A model of the user's own is trained as the published ones are."""
+    own = _METHODS.get(method, {})
+    model = model or own.get("model", "attentive")
+    return own | MODELS.get(model, _PUBLISHED) | _PAIRS.get((method, model), {})
