@@ -1,8 +1,6 @@
 """The catalogue in a device's memory. A new one shares unchanged files with the last."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +8,12 @@ from numpy.typing import NDArray
 from fednews.shared.errors import RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.gateway.bundle import (
-    LAST_SECOND,
     MAX_DIM,
     MAX_LIVE_ARTICLES,
     Article,
+    Bundle,
     Vectors,
-    decode_bundle,
+    id_hashes,
 )
 
 UNKNOWN = -1
@@ -30,26 +28,6 @@ def check_size(manifest: pb.Manifest) -> None:
         )
 
 
-class Bundle:
-    """Text stays packed, because 50,000 articles would take 15 MB as Python strings."""
-
-    def __init__(self, content: bytes, count: int, dim: int) -> None:
-        headlines, vectors = decode_bundle(content, count, dim)
-        self.vectors = Vectors.empty(count, dim)
-        self.vectors.put(slice(None), vectors)
-        self.hashes = _hashes(headlines.ids)
-        self.published = np.array(headlines.published, np.int64).clip(0, LAST_SECOND)
-        columns = headlines.ids, headlines.titles, headlines.categories, headlines.urls
-        fields = [field.encode() for article in zip(*columns, strict=True) for field in article]
-        self._text = b"".join(fields)
-        self._offsets = np.cumsum([0, *map(len, fields)], dtype=np.int32)
-
-    def article(self, i: int) -> Article:
-        spans = pairwise(self._offsets[4 * i : 4 * i + 5].tolist())
-        id_, title, category, url = (self._text[start:stop].decode() for start, stop in spans)
-        return Article(id_, title, category, url, datetime.fromtimestamp(self.published[i], UTC))
-
-
 class Catalogue:
     """An article's row is its place in the manifest's files."""
 
@@ -61,8 +39,7 @@ class Catalogue:
         hashes, published = np.zeros((2, count), np.int64)
         for entry, bundle, start in zip(manifest.entries, bundles, self._starts, strict=False):
             rows = slice(start, start + entry.articles)
-            retired = np.frombuffer(entry.retired or b"\0", np.uint8)
-            self.live[rows] = np.unpackbits(retired, count=entry.articles, bitorder="little") == 0
+            self.live[rows] = Bundle.live(entry)
             hashes[rows], published[rows] = bundle.hashes, bundle.published
         order = hashes.argsort(kind="stable")
         self._hashes, self._rows = np.append(hashes[order], 0), np.append(order, UNKNOWN)
@@ -71,7 +48,7 @@ class Catalogue:
 
     def find(self, articles: Sequence[str]) -> NDArray[np.int64]:
         """Return each one's row: of an article that was corrected, the latest."""
-        hashes = _hashes(articles)
+        hashes = id_hashes(articles)
         places = self._hashes[:-1].searchsorted(hashes, side="right") - 1
         return np.where(self._hashes[places] == hashes, self._rows[places], UNKNOWN)
 
@@ -99,8 +76,3 @@ class Catalogue:
             if articles[slot] in kept:
                 vectors.put([slot], Vectors.unpack(kept[articles[slot]], 1, self.dim))
         return vectors
-
-
-def _hashes(ids: Sequence[str]) -> NDArray[np.int64]:
-    """Of 64 bits, so that two ids in the largest catalogue meet about once in 200 million."""
-    return np.fromiter(map(hash, ids), np.int64, len(ids))

@@ -11,11 +11,12 @@ from typing import Self
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from fednews.client.connection import Connection, Transfer
-from fednews.client.edition import Edition, MissingFileError
+from fednews.client.edition import Edition, MissingFileError, own_manifest
 from fednews.client.history import History
 from fednews.client.participation import OPTED_OUT, Outcome, Participation
 from fednews.client.policy import Policy
 from fednews.client.ranking import choose
+from fednews.client.recall import recall
 from fednews.client.spending import Account, Spending
 from fednews.client.store import DeviceRecord, open_store
 from fednews.shared.database import Database
@@ -32,7 +33,7 @@ Articles = Iterable[Article | str]
 
 
 class Client:
-    """One reader's feed. Any thread may use it. Only `sync` and `participate` go online."""
+    """One reader's feed. Only `sync`, `participate` and `recall` go online."""
 
     def __init__(
         self, store: Database, connection: Connection | None, token: str | None, policy: Policy
@@ -185,6 +186,21 @@ class Client:
             self._joined = round_
         return outcome
 
+    def recall(self, personal: bool = True) -> None:
+        """Replace the articles on the device by those that suit a noised account of its interests.
+
+        That is charged to the budget. Without `personal`, or if the reader has opted out, the
+        query is only noise, and is free. Call it on a schedule, never because of a click.
+        """
+        if not self.policy.recall_epsilon:
+            raise InputError("recall is off unless the policy has a recall_epsilon")
+        _, edition = self._sync()
+        with self._syncing:
+            own = recall(
+                self._store, self.policy, self._online(), edition, personal and self.training
+            )
+            self._move_to((own, edition.names[1]), edition)
+
     def start(self, every: float = 900.0, report: Callable[[Outcome], None] | None = None) -> None:
         """Sync and participate in the background, about `every` seconds apart, until `close`."""
         connection = self._online()
@@ -212,6 +228,8 @@ class Client:
         with self._syncing:
             notice = self._online().look()
             names, edition = (notice.manifest, notice.model), self._current()
+            if self.policy.recall_epsilon:
+                names = own_manifest(self._store, self._online(), names[1], edition), names[1]
             if not edition or edition.names != names:
                 try:
                     edition = self._move_to(names, edition)

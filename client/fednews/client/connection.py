@@ -84,6 +84,10 @@ class Connection:
     def enrol(self, token: str, identity: bytes) -> None:
         self._ask("Enrol", pb.Enrolment(token=token, identity=identity), "token and public key")
 
+    def recall(self, query: pb.Query) -> pb.Recalled:
+        """A retry sends the same bytes, and so costs no more."""
+        return calls.parse(pb.Recalled, self._ask("Recall", query, "noised interests"))
+
     def fetch(self, names: Sequence[bytes]) -> dict[bytes, bytes]:
         def attempt() -> dict[bytes, bytes]:
             contents = self._from_cdn(names) if self._files else self._from_gateway(names)

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from fednews.client.catalogue import Bundle, Catalogue, check_size
+from fednews.client.catalogue import Catalogue, check_size
 from fednews.client.connection import Connection
 from fednews.client.graph import Graph
 from fednews.client.history import Example, History
 from fednews.client.model import Model
 from fednews.shared.database import Database
-from fednews.shared.errors import StorageError
+from fednews.shared.errors import RefusalError, StorageError
 from fednews.shared.gateway import gateway_pb2 as pb
+from fednews.shared.gateway.bundle import Bundle
 from fednews.shared.gateway.calls import file_name, parse
 
 FILES_A_CALL = 8  # each call's files are stored at once, so a broken sync loses little
@@ -34,6 +35,7 @@ class Edition:
     files: frozenset[bytes]
     catalogue: Catalogue
     model: Model
+    interests: pb.Interests | None
 
     @classmethod
     def load(cls, store: Database, names: tuple[bytes, bytes]) -> "Edition":
@@ -50,7 +52,8 @@ class Edition:
         catalogue = _shared(Catalogue, names[0], lambda: Catalogue(manifest, list(bundles)))
         score = _shared(Graph, model.score_graph, lambda: Graph(read(model.score_graph), True))
         update = _shared(Graph, model.update_graph, lambda: Graph(read(model.update_graph)))
-        return cls(names, frozenset(files), catalogue, Model(model, score, update))
+        interests = parse(pb.Interests, read(model.interests)) if model.interests else None
+        return cls(names, frozenset(files), catalogue, Model(model, score, update), interests)
 
     @classmethod
     def download(
@@ -94,6 +97,31 @@ class Edition:
                 db.execute("INSERT INTO kept VALUES (?, ?, ?, ?)", row)
 
 
+def own_manifest(
+    store: Database, connection: Connection, model: bytes, old: Edition | None
+) -> bytes:
+    """A device that recalls lists its own catalogue: what it has, if that still fits the model."""
+    _fetch_missing(store, connection, [model])
+    if not (name := parse(pb.Model, _read(store, model)).interests):
+        raise RefusalError("the policy asks for recall, and the server does not offer recall")
+    _fetch_missing(store, connection, [name])
+    interests = parse(pb.Interests, _read(store, name))
+    if old and old.catalogue.space == interests.space:
+        return old.names[0]
+    return store_manifest(store, interests, None)
+
+
+def store_manifest(store: Database, interests: pb.Interests, answer: pb.Recalled | None) -> bytes:
+    manifest, files = pb.Manifest(dim=interests.dim, space=interests.space), []
+    if answer is not None:
+        manifest.entries.add(name=file_name(answer.bundle), articles=answer.articles)
+        files.append(answer.bundle)
+    files.append(manifest.SerializeToString())
+    with store.writing() as db:
+        db.executemany("REPLACE INTO files VALUES (?, ?)", [(file_name(f), f) for f in files])
+    return file_name(files[-1])
+
+
 def _contents(
     store: Database, names: tuple[bytes, bytes]
 ) -> tuple[pb.Manifest, pb.Model, list[bytes]]:
@@ -101,7 +129,11 @@ def _contents(
     model = parse(pb.Model, _read(store, names[1]))
     check_size(manifest)
     bundles = [entry.name for entry in manifest.entries]
-    return manifest, model, [*names, model.score_graph, model.update_graph, *bundles]
+    return (
+        manifest,
+        model,
+        [*names, model.score_graph, model.update_graph, *bundles, *filter(None, [model.interests])],
+    )
 
 
 def _fetch_missing(store: Database, connection: Connection, names: Iterable[bytes]) -> None:

@@ -4,10 +4,8 @@ The vector is computed first, in a slot of fixed length. After that nothing read
 is sent, and when, is the same whatever the reader did.
 """
 
-import threading
-import time
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -19,6 +17,7 @@ from fednews.client.edition import Edition
 from fednews.client.graph import Stop
 from fednews.client.history import History
 from fednews.client.policy import Policy
+from fednews.client.slot import on_time
 from fednews.client.spending import Account
 from fednews.client.store import DeviceRecord
 from fednews.shared import wire
@@ -80,7 +79,8 @@ class Participation:
             Account(db, self._policy).check(proposed)
         if proposed.length > calls.MAX_LENGTH:
             raise RefusalError(f"the round's vector has over {calls.MAX_LENGTH:,} values")
-        vector = self._vector_on_time(proposed.length)
+        compute, seconds = partial(self._compute, proposed.length), self._policy.compute_seconds
+        vector = on_time(compute, proposed.length, seconds, self._connection.closed)
         stage = (
             offer.stage_seconds
             if 0 < offer.stage_seconds < calls.MAX_STAGE_SECONDS
@@ -95,24 +95,12 @@ class Participation:
                 server.send(what, pb.Frame(stage=device.answer(server.receive().stage)))
             server.receive()  # the end, which shows that the last reply arrived
 
-    def _vector_on_time(self, length: int) -> NDArray[np.float32]:
-        """An error or an overrun gives zeros, at the same moment as success would."""
-        due = time.monotonic() + self._policy.compute_seconds
-        results, stop, edition = [np.zeros(length, np.float32)], Stop(), self._edition
-
-        def compute() -> None:
-            with suppress(Exception):
-                with self._store.reading() as db:
-                    kept = edition.kept(db)
-                    examples = edition.examples(History(db, self._policy.retention_days), kept)
-                results.append(
-                    edition.model.update(edition.catalogue, kept, examples, length, stop)
-                )
-
-        threading.Thread(target=compute, name="fednews-update").start()
-        self._connection.closed.wait(due - time.monotonic())
-        stop()
-        return results[-1]
+    def _compute(self, length: int, stop: Stop) -> NDArray[np.float32]:
+        edition = self._edition
+        with self._store.reading() as db:
+            kept = edition.kept(db)
+            examples = edition.examples(History(db, self._policy.retention_days), kept)
+        return edition.model.update(edition.catalogue, kept, examples, length, stop)
 
     def _ask_to_join(self, server: Conversation, wait: float) -> None:
         challenge = server.receive().challenge

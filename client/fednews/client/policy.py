@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from fednews.shared.accounting import Budget
+from fednews.shared.accounting import MIN_EPSILON, Budget
 from fednews.shared.errors import InputError, RefusalError
 from fednews.shared.mechanism import MAX_COHORT, Mechanism
 
@@ -21,9 +21,15 @@ class Policy:
     renew_days: float | None = None  # the budget covers any stretch this long, and not a lifetime
     retention_days: float = 90.0
     compute_seconds: float = 1.0  # the time that an update is given, and always takes
+    recall_epsilon: float | None = None  # of one query alone. If set, the catalogue is not synced
 
     def __post_init__(self) -> None:
         Budget(self.epsilon, self.delta)
+        if (
+            self.recall_epsilon is not None
+            and not MIN_EPSILON <= self.recall_epsilon <= self.epsilon
+        ):
+            raise InputError(f"recall_epsilon must be from {MIN_EPSILON} to epsilon")
         if not (isinstance(self.min_cohort, int) and 2 <= self.min_cohort <= MAX_COHORT):
             raise InputError(f"min_cohort must be a whole number from 2 to {MAX_COHORT:,}")
         if not 0 <= self.tolerated_colluders < 1:

@@ -14,7 +14,7 @@ from fednews.shared.mechanism import Mechanism
 
 @dataclass(frozen=True)
 class Spending:
-    """`spent`, `left` and `rounds` are of the present period, if the budget renews."""
+    """`spent`, `left`, `rounds` and `recalls` are of the present period, if the budget renews."""
 
     epsilon: float
     delta: float
@@ -24,6 +24,7 @@ class Spending:
     lifetime_epsilon: float
     lifetime_delta: float
     lifetime_rounds: int
+    recalls: int
 
 
 class Account:
@@ -52,16 +53,17 @@ class Account:
             f"{budget.epsilon_after(after[0]):.3g}, and the policy allows {budget.epsilon:g}"
         )
 
-    def charge(self, mechanism: Mechanism, round_id: bytes) -> None:
+    def charge(self, mechanism: Mechanism, round_id: bytes, is_recall: bool = False) -> None:
         if self._db.execute("SELECT 1 FROM charges WHERE round_id = ?", (round_id,)).fetchone():
             raise RefusalError("the invitation is a replay of an earlier one")
-        row = (round_id, time.time(), self._budget.order, *self.check(mechanism), mechanism.cohort)
+        cohort = 0 if is_recall else mechanism.cohort
+        row = (round_id, time.time(), self._budget.order, *self.check(mechanism), cohort)
         self._db.execute("INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def spending(self) -> Spending:
         budget = self._budget
-        renyi, _, rounds = self._totals(self._since)
-        all_renyi, all_exposure, all_rounds = self._totals(-math.inf)
+        renyi, _, rounds, recalls = self._totals(self._since)
+        all_renyi, all_exposure, all_rounds, _ = self._totals(-math.inf)
         spent = budget.epsilon_after(renyi)
         return Spending(
             epsilon=budget.epsilon,
@@ -72,10 +74,14 @@ class Account:
             lifetime_epsilon=budget.epsilon_after(all_renyi),
             lifetime_delta=budget.delta + max(0.0, all_exposure - budget.exposure_limit),
             lifetime_rounds=all_rounds,
+            recalls=recalls,
         )
 
-    def _totals(self, since: float) -> tuple[float, float, int]:
+    def _totals(self, since: float) -> tuple[float, float, int, int]:
         # A charge that is dated in the future counts, so a clock that is set back renews nothing.
-        query = "SELECT total(renyi), total(exposure), count() FROM charges WHERE time > ?"
-        renyi, exposure, rounds = self._db.execute(query, (since,)).fetchone()
-        return renyi, exposure, rounds
+        renyi, exposure, charges, recalls = self._db.execute(
+            "SELECT total(renyi), total(exposure), count(), total(cohort = 0) FROM charges"
+            " WHERE time > ?",
+            (since,),
+        ).fetchone()
+        return renyi, exposure, charges - int(recalls), int(recalls)

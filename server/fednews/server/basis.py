@@ -19,7 +19,7 @@ def fit_basis(
 ) -> BasisMap[Tensor]:
     """Return the map from categories, leading components and topics to orthogonal columns."""
     components = min(components, content.shape[1])
-    centres = _topic_centres(content, topics)
+    centres = topic_centres(content, topics)
     # Brings the three kinds of feature to about the same size.
     gains = torch.tensor(
         [1.0] * known + [math.sqrt(content.shape[1]) / 5] * components + [2.0] * len(centres),
@@ -44,7 +44,7 @@ def principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
     return squares.flip(0).float(), axes.flip(1).float()
 
 
-def _topic_centres(content: Tensor, count: int) -> Tensor:
+def topic_centres(content: Tensor, count: int) -> Tensor:
     """Run spherical k-means from evenly spaced articles, so that the result repeats."""
     centres = content[:: max(1, len(content) // max(1, count))][:count]
     for _ in range(12 if count else 0):

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-from fednews.server.service.state import State, fact, set_fact
+from fednews.server.service.state import State, fact, set_fact, stored_settings
 from fednews.shared.errors import InputError
 from fednews.shared.gateway.bundle import MAX_LIVE_ARTICLES, Article
 
 _LATEST = (
     "SELECT number, title, category, url, standing FROM articles WHERE id = ? ORDER BY number DESC"
 )
+MAX_WITH_RECALL = 2_000_000
 _FIELDS = "id, title, category, url, published"
 _INSERT = f"INSERT INTO articles ({_FIELDS}) VALUES (?, ?, ?, ?, ?)"
 _RETIRE = "UPDATE articles SET standing = 'retired' WHERE standing = 'live' AND "
@@ -45,9 +46,10 @@ def add(
                 db.execute(
                     "INSERT OR IGNORE INTO categories (name) VALUES (?)", (article.category,)
                 )
-        if (live := count_live(db)) > MAX_LIVE_ARTICLES:
+        most = MAX_WITH_RECALL if stored_settings(db).recall else MAX_LIVE_ARTICLES
+        if (live := count_live(db)) > most:
             raise InputError(
-                f"that would make {live:,} live articles, and devices hold {MAX_LIVE_ARTICLES:,}; "
+                f"that would make {live:,} live articles, and the limit is {most:,}; "
                 "retire some first"
             )
         if counts["added"] or counts["corrected"]:

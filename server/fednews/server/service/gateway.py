@@ -1,4 +1,4 @@
-"""The four calls of gateway.proto. Nothing here logs a device, an address or a message."""
+"""The calls of gateway.proto. Nothing here logs a device, an address or a message."""
 
 import asyncio
 import os
@@ -17,6 +17,7 @@ from fednews.server.service import roster
 from fednews.server.service.cohort import Guest
 from fednews.server.service.lobby import Lobby
 from fednews.server.service.rates import Rates
+from fednews.server.service.recall import RecallIndex
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State
 from fednews.shared.aggregation.framing import REPLIES
@@ -25,6 +26,7 @@ from fednews.shared.gateway import calls
 from fednews.shared.gateway import gateway_pb2 as pb
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
+RECALL_CALLS = 15  # what a search counts for, in an address's rate
 
 
 class CallError(Exception):
@@ -36,6 +38,7 @@ class CallError(Exception):
 class Gateway:
     def __init__(self, state: State, settings: ServiceSettings, lobby: Lobby) -> None:
         self.notice: pb.Notice | None = None  # once there is something to serve
+        self.recall: RecallIndex | None = None
         self.counts: Counter[tuple[str, str]] = Counter()  # by method and status code
         self._state, self._settings, self._lobby = state, settings, lobby
         self._rates = Rates(settings.calls_per_second)
@@ -46,6 +49,7 @@ class Gateway:
             "Look": grpc.unary_unary_rpc_method_handler(self._guard("Look", self._look)),
             "Fetch": grpc.unary_stream_rpc_method_handler(self._guard("Fetch", self._fetch)),
             "Enrol": grpc.unary_unary_rpc_method_handler(self._guard("Enrol", self._enrol)),
+            "Recall": grpc.unary_unary_rpc_method_handler(self._guard("Recall", self._recall)),
             "Participate": grpc.stream_stream_rpc_method_handler(
                 self._guard("Participate", self._participate)
             ),
@@ -101,6 +105,13 @@ class Gateway:
                 raise CallError(StatusCode.NOT_FOUND, f"there is no file {name.hex()}") from None
             async with asyncio.timeout(calls.MAX_STAGE_SECONDS):
                 await context.write(pb.File(content=content).SerializeToString())
+
+    async def _recall(self, request: bytes, context: Context) -> bytes:
+        query = calls.parse(pb.Query, request)
+        if not self.recall:
+            raise CallError(StatusCode.FAILED_PRECONDITION, "this server does not offer recall")
+        self._spend(context, RECALL_CALLS)
+        return (await asyncio.to_thread(self.recall.answer, query.weights)).SerializeToString()
 
     async def _enrol(self, request: bytes, _: Context) -> bytes:
         enrolment = calls.parse(pb.Enrolment, request)

@@ -14,17 +14,22 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
+import torch
 
+from fednews.server.basis import topic_centres
 from fednews.server.graphs import BLOCK, DeviceGraphs
 from fednews.server.service import articles
+from fednews.server.service.recall import RecallIndex
 from fednews.server.service.state import fact
 from fednews.server.service.trainer import Trainer, columns
 from fednews.server.service.versions import Version
 from fednews.shared.atomic import atomic_file
-from fednews.shared.catalogue import Articles
+from fednews.shared.catalogue import Articles, dequantise
+from fednews.shared.errors import InputError
 from fednews.shared.gateway import calls
 from fednews.shared.gateway import gateway_pb2 as pb
-from fednews.shared.gateway.bundle import Vectors, encode_bundle
+from fednews.shared.gateway.bundle import Bundle, Vectors, encode_bundle
+from fednews.shared.gateway.interests import BASIS, VECTORS
 from fednews.shared.rounds import Publication
 
 # A file has up to LARGE articles. The newest, until they fill one, are in files of SMALL.
@@ -39,6 +44,7 @@ class Published:
     revision: int  # of the articles
     live: int
     notice: pb.Notice
+    recall: RecallIndex | None
 
 
 class Publisher:
@@ -59,14 +65,26 @@ class Publisher:
         with database.writing() as db:
             groups = _cut(db)
             self._names, self._used = dict(db.execute("SELECT recipe, name FROM files")), set()
-        manifest, model = self._manifest(version, groups), self._model(version)
-        notice = pb.Notice(version=calls.VERSION, manifest=manifest, model=model)
+        manifest, model, index = self._manifest(version, groups), self._model(version), None
+        if self._trainer.settings.recall:
+            model.interests = self._file(
+                f"interests {version.fit}", partial(self._interests, manifest)
+            )
+            basis = np.frombuffer(pb.Interests.FromString(self._read(model.interests)).basis, "<f4")
+            index = RecallIndex.build(
+                manifest, basis.reshape(-1, manifest.dim), self._read, last and last.recall
+            )
+        notice = pb.Notice(
+            version=calls.VERSION,
+            manifest=self._small_file(manifest),
+            model=self._small_file(model),
+        )
         self._sweep()
         live = sum(sum(group.values()) for group in groups)
-        self._published = Published(version, revision, live, notice)
+        self._published = Published(version, revision, live, notice, index)
         return self._published
 
-    def _manifest(self, version: Version, groups: list[dict[int, bool]]) -> bytes:
+    def _manifest(self, version: Version, groups: list[dict[int, bool]]) -> pb.Manifest:
         news = self._trainer.base(version).news.default
         manifest = pb.Manifest(dim=news.dim, space=self._space(version))
         for group in groups:
@@ -76,7 +94,23 @@ class Publisher:
             retired = np.packbits([not live for live in group.values()], bitorder="little")
             bitmap = retired.tobytes() if retired.any() else b""
             manifest.entries.add(name=name, articles=len(group), retired=bitmap)
-        return self._small_file(manifest.SerializeToString())
+        return manifest
+
+    def _interests(self, manifest: pb.Manifest) -> bytes:
+        """The basis is the centres of clusters, in up to 64 files spread over the catalogue."""
+        entries = manifest.entries[:: len(manifest.entries) // 64 + 1]
+        bundles = [
+            Bundle(self._read(entry.name), entry.articles, manifest.dim) for entry in entries
+        ]
+        if not bundles:
+            raise InputError("the catalogue has no live article")
+        content = np.concatenate([dequantise(*bundle.vectors[:2]) for bundle in bundles])
+        basis = topic_centres(torch.from_numpy(content), BASIS).numpy().astype("<f4").tobytes()
+        message = pb.Interests(basis=basis, vectors=VECTORS, dim=manifest.dim, space=manifest.space)
+        return message.SerializeToString()
+
+    def _read(self, name: bytes) -> bytes:
+        return self._state.file(name).read_bytes()
 
     def _bundle(self, version: Version, numbers: str) -> bytes:
         news = self._trainer.base(version).news.default
@@ -87,7 +121,7 @@ class Publisher:
         vectors = Vectors(epoch.codes, epoch.steps, epoch.appeal, epoch.categories)
         return encode_bundle(rows, vectors)
 
-    def _model(self, version: Version) -> bytes:
+    def _model(self, version: Version) -> pb.Model:
         settings = self._trainer.settings
 
         @cache
@@ -99,7 +133,7 @@ class Publisher:
                 Publication(epoch, recommender.model, settings.shape), settings.clip
             )
 
-        model = pb.Model(
+        return pb.Model(
             number=version.number,
             weights=version.weights,
             score_graph=self._file(f"score {version.fit}", lambda: graphs().export_score()),
@@ -109,14 +143,14 @@ class Publisher:
             candidates=settings.max_candidates,
             block=BLOCK,
         )
-        return self._small_file(model.SerializeToString())
 
     def _space(self, version: Version) -> bytes:
         return hashlib.sha256(
             self._trainer.base(version).news.default.centre.cpu().numpy().data
         ).digest()
 
-    def _small_file(self, content: bytes) -> bytes:
+    def _small_file(self, message: pb.Manifest | pb.Model) -> bytes:
+        content = message.SerializeToString()
         return self._file(calls.file_name(content).hex(), lambda: content)
 
     def _file(self, recipe: str, make: Callable[[], bytes]) -> bytes:

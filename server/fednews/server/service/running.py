@@ -107,7 +107,7 @@ class Server:
     async def _advance(self) -> None:
         """Publish what has changed, and open or close a round if it is time."""
         published, lobby = await asyncio.to_thread(self._publisher.refresh), self._lobby
-        self._gateway.notice = published.notice
+        self._gateway.notice, self._gateway.recall = published.notice, published.recall
         slot = await asyncio.to_thread(self._slot)
         if lobby.call and lobby.call.model == published.notice.model and slot.is_open:
             return

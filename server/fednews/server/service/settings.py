@@ -58,6 +58,9 @@ class ServiceSettings(Settings):
     epoch_rounds: int = Field(
         8, ge=1, description="With encoder_layers, the rounds after which devices get new vectors."
     )
+    recall: bool = Field(
+        False, description="Answer noised queries, for devices that do not hold the catalogue."
+    )
     calls_per_second: int = Field(
         1000, ge=1, description="The calls and files that one address may ask for."
     )

@@ -3,7 +3,8 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +60,36 @@ class Vectors(NamedTuple):
         codes = np.frombuffer(data, np.int8, count * dim).reshape(dim, count).T
         steps, appeal = np.frombuffer(data, "<f2", 2 * count, count * dim).reshape(2, count)
         return cls(codes, steps, appeal, np.frombuffer(data, "<i4", count, count * (dim + 4)))
+
+
+class Bundle:
+    """Text stays packed, because 50,000 articles would take 15 MB as Python strings."""
+
+    def __init__(self, content: bytes, count: int, dim: int) -> None:
+        headlines, vectors = decode_bundle(content, count, dim)
+        self.vectors = Vectors.empty(count, dim)
+        self.vectors.put(slice(None), vectors)
+        self.hashes = id_hashes(headlines.ids)
+        self.published = np.array(headlines.published, np.int64).clip(0, LAST_SECOND)
+        columns = headlines.ids, headlines.titles, headlines.categories, headlines.urls
+        fields = [field.encode() for article in zip(*columns, strict=True) for field in article]
+        self._text = b"".join(fields)
+        self._offsets = np.cumsum([0, *map(len, fields)], dtype=np.int32)
+
+    def article(self, i: int) -> Article:
+        spans = pairwise(self._offsets[4 * i : 4 * i + 5].tolist())
+        id_, title, category, url = (self._text[start:stop].decode() for start, stop in spans)
+        return Article(id_, title, category, url, datetime.fromtimestamp(self.published[i], UTC))
+
+    @staticmethod
+    def live(entry: pb.Manifest.Entry) -> NDArray[np.bool_]:
+        retired = np.frombuffer(entry.retired or b"\0", np.uint8)
+        return np.asarray(np.unpackbits(retired, count=entry.articles, bitorder="little") == 0)
+
+
+def id_hashes(ids: Sequence[str]) -> NDArray[np.int64]:
+    """Of 64 bits, so that two ids in the largest catalogue meet about once in 200 million."""
+    return np.fromiter(map(hash, ids), np.int64, len(ids))
 
 
 def encode_bundle(articles: Sequence[Article], vectors: Vectors) -> bytes:

@@ -81,6 +81,20 @@ class Join(_message.Message):
     wait_seconds: float
     def __init__(self, identity: _Optional[bytes] = ..., signature: _Optional[bytes] = ..., model: _Optional[bytes] = ..., min_cohort: _Optional[int] = ..., wait_seconds: _Optional[float] = ...) -> None: ...
 
+class Query(_message.Message):
+    __slots__ = ("weights",)
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    weights: bytes
+    def __init__(self, weights: _Optional[bytes] = ...) -> None: ...
+
+class Recalled(_message.Message):
+    __slots__ = ("bundle", "articles")
+    BUNDLE_FIELD_NUMBER: _ClassVar[int]
+    ARTICLES_FIELD_NUMBER: _ClassVar[int]
+    bundle: bytes
+    articles: int
+    def __init__(self, bundle: _Optional[bytes] = ..., articles: _Optional[int] = ...) -> None: ...
+
 class Manifest(_message.Message):
     __slots__ = ("entries", "dim", "space")
     class Entry(_message.Message):
@@ -101,7 +115,7 @@ class Manifest(_message.Message):
     def __init__(self, entries: _Optional[_Iterable[_Union[Manifest.Entry, _Mapping]]] = ..., dim: _Optional[int] = ..., space: _Optional[bytes] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("number", "weights", "score_graph", "update_graph", "history", "impressions", "candidates", "block")
+    __slots__ = ("number", "weights", "score_graph", "update_graph", "history", "impressions", "candidates", "block", "interests")
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     SCORE_GRAPH_FIELD_NUMBER: _ClassVar[int]
@@ -110,6 +124,7 @@ class Model(_message.Message):
     IMPRESSIONS_FIELD_NUMBER: _ClassVar[int]
     CANDIDATES_FIELD_NUMBER: _ClassVar[int]
     BLOCK_FIELD_NUMBER: _ClassVar[int]
+    INTERESTS_FIELD_NUMBER: _ClassVar[int]
     number: int
     weights: bytes
     score_graph: bytes
@@ -118,7 +133,20 @@ class Model(_message.Message):
     impressions: int
     candidates: int
     block: int
-    def __init__(self, number: _Optional[int] = ..., weights: _Optional[bytes] = ..., score_graph: _Optional[bytes] = ..., update_graph: _Optional[bytes] = ..., history: _Optional[int] = ..., impressions: _Optional[int] = ..., candidates: _Optional[int] = ..., block: _Optional[int] = ...) -> None: ...
+    interests: bytes
+    def __init__(self, number: _Optional[int] = ..., weights: _Optional[bytes] = ..., score_graph: _Optional[bytes] = ..., update_graph: _Optional[bytes] = ..., history: _Optional[int] = ..., impressions: _Optional[int] = ..., candidates: _Optional[int] = ..., block: _Optional[int] = ..., interests: _Optional[bytes] = ...) -> None: ...
+
+class Interests(_message.Message):
+    __slots__ = ("basis", "vectors", "dim", "space")
+    BASIS_FIELD_NUMBER: _ClassVar[int]
+    VECTORS_FIELD_NUMBER: _ClassVar[int]
+    DIM_FIELD_NUMBER: _ClassVar[int]
+    SPACE_FIELD_NUMBER: _ClassVar[int]
+    basis: bytes
+    vectors: int
+    dim: int
+    space: bytes
+    def __init__(self, basis: _Optional[bytes] = ..., vectors: _Optional[int] = ..., dim: _Optional[int] = ..., space: _Optional[bytes] = ...) -> None: ...
 
 class Bundle(_message.Message):
     __slots__ = ("headlines", "vectors")

@@ -1,0 +1,55 @@
+"""Asking the server for candidates, in place of holding its whole catalogue."""
+
+import os
+
+import numpy as np
+
+from fednews.client.connection import Connection
+from fednews.client.edition import Edition, store_manifest
+from fednews.client.history import History
+from fednews.client.policy import Policy
+from fednews.client.slot import Vector, on_time
+from fednews.client.spending import Account
+from fednews.shared.accounting import Budget
+from fednews.shared.catalogue import dequantise
+from fednews.shared.database import Database
+from fednews.shared.errors import RefusalError
+from fednews.shared.gateway import gateway_pb2 as pb
+from fednews.shared.gateway.interests import MAX_RECALLED, describe, query_mechanism
+from fednews.shared.randomness import Randomness
+
+MAX_QUERY = 4096  # values
+
+
+def recall(
+    store: Database, policy: Policy, connection: Connection, edition: Edition, personal: bool
+) -> bytes:
+    """Send one query, store the answer, and return the name of a manifest that lists it.
+
+    Unless `personal`, no click is read: the query is noise alone, and costs nothing.
+    """
+    terms, catalogue = edition.interests, edition.catalogue
+    assert terms
+    assert policy.recall_epsilon
+    count, rest = divmod(len(terms.basis), 4 * catalogue.dim)
+    if rest or not 0 < (length := count * terms.vectors) <= MAX_QUERY:
+        raise RefusalError("the server's basis of interests has a shape that is not allowed")
+    basis = np.frombuffer(terms.basis, "<f4").reshape(count, -1)
+    mechanism = query_mechanism(Budget(policy.recall_epsilon, policy.delta), length)
+
+    def compute(_: object) -> Vector:
+        with store.reading() as db, np.errstate(all="ignore"):
+            clicks = History(db, policy.retention_days).clicks(edition.model.shape.history)
+            history = catalogue.gather(clicks, len(clicks), edition.kept(db))
+            return describe(dequantise(*history[:2]), basis, terms.vectors)
+
+    vector = np.zeros(length, np.float32)
+    if personal:
+        with store.writing() as db:
+            Account(db, policy).charge(mechanism, os.urandom(16), is_recall=True)
+        vector = on_time(compute, length, policy.compute_seconds, connection.closed)
+    query = mechanism.privatise(vector, Randomness()).astype("<i4").tobytes()
+    answer = connection.recall(pb.Query(weights=query))
+    if answer.articles > MAX_RECALLED:
+        raise RefusalError(f"the server sent over {MAX_RECALLED:,} articles")
+    return store_manifest(store, terms, answer)
