@@ -39,7 +39,7 @@ class Host:
         self.devices = Devices(
             self.log.reader_ids[self.own.start : self.own.stop],
             self.config.policy,
-            Ledger(self.config.budget, len(self.own)),
+            Ledger(self.config.policy.budget, len(self.own)),
             self.identity_secret,
             self._vectors,
         )

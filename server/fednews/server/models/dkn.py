@@ -33,14 +33,14 @@ class UserEncoder(nn.Module):
         super().__init__()
         self.click, self.candidate = nn.Linear(dim, HIDDEN), nn.Linear(dim, HIDDEN, bias=False)
         self.weigh = nn.Linear(HIDDEN, 1)
-        self.predict = nn.Sequential(nn.Linear(3 * dim, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))
+        self.predict = nn.Sequential(nn.Linear(2 * dim, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))
 
     def forward(self, history: News, candidates: News) -> Tensor:
         clicks, shown = history.content(), candidates.content()
         pairs = self.click(clicks)[..., None, :, :] + self.candidate(shown)[..., None, :]
         reader = attend(self.weigh(pairs.tanh())[..., 0], clicks, history.present)
-        scores: Tensor = self.predict(torch.cat([reader, shown, reader * shown], -1))[..., 0]
-        return scores
+        scores: Tensor = self.predict(torch.cat([reader, shown], -1))[..., 0]
+        return scores + (reader * shown).sum(-1)
 
 
 MODEL = Architecture(

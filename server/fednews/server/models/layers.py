@@ -11,6 +11,14 @@ from torch.nn.functional import pad
 from fednews.server.shelf import News
 
 
+def glorot(inputs: int, outputs: int) -> nn.Linear:
+    """A linear layer that starts as in Keras, where these models were tuned."""
+    layer = nn.Linear(inputs, outputs)
+    nn.init.xavier_uniform_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
 def attend(logits: Tensor, values: Tensor, present: Tensor) -> Tensor:
     """Return a mean of `values` for each row of `logits`, [..., queries, items]; zero if none."""
     mask = present[..., None, :]
@@ -26,8 +34,8 @@ class Pooling(nn.Module):
 
     def __init__(self, width: int, personal: int = 0, hidden: int = 200) -> None:
         super().__init__()
-        self.keys = nn.Linear(width, hidden)
-        self.query = nn.Linear(personal, hidden) if personal else nn.Linear(hidden, 1)
+        self.keys = glorot(width, hidden)
+        self.query = glorot(personal, hidden) if personal else glorot(hidden, 1)
 
     def forward(
         self, items: Tensor, present: Tensor | None = None, personal: Tensor | None = None
@@ -45,8 +53,11 @@ class Pooling(nn.Module):
 class SelfAttention(nn.Module):
     def __init__(self, width: int, heads: int, head_width: int) -> None:
         super().__init__()
-        self.project = nn.Linear(width, 3 * heads * head_width)
+        self.project = glorot(width, 3 * heads * head_width)
         self._shape = (3, heads, head_width)
+        if width == heads * head_width:
+            # A reader then starts near the mean of their clicks, which a small log cannot teach.
+            nn.init.eye_(self.project.weight[-width:])
 
     def forward(self, items: Tensor, present: Tensor) -> Tensor:
         parts = self.project(items).unflatten(-1, self._shape)
@@ -62,7 +73,7 @@ class Convolution(nn.Module):
 
     def __init__(self, width: int, filters: int, window: int = 3) -> None:
         super().__init__()
-        self.filters, self._window = nn.Linear(window * width, filters), window
+        self.filters, self._window = glorot(window * width, filters), window
 
     def forward(self, items: Tensor, present: Tensor) -> Tensor:
         window, count = self._window, items.shape[-2]
@@ -77,7 +88,8 @@ class Recurrent(nn.Module):
 
     def __init__(self, width: int, size: int) -> None:
         super().__init__()
-        self.from_item, self.from_state = nn.Linear(width, 3 * size), nn.Linear(size, 3 * size)
+        self.from_item, self.from_state = glorot(width, 3 * size), glorot(size, 3 * size)
+        nn.init.eye_(self.from_item.weight[-size:])  # as in SelfAttention
 
     def forward(self, items: Tensor, present: Tensor, start: Tensor | None = None) -> Tensor:
         size = self.from_state.in_features
