@@ -8,7 +8,7 @@ setup: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet -c constraints.txt -r requirements-dev.txt -e .
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt -r requirements-dev.txt -e .
 	touch $@
 
 runs/demo-data: | setup
@@ -21,7 +21,7 @@ app: setup
 	$(BIN)/python examples/reader/demo.py
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .

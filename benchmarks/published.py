@@ -9,17 +9,16 @@ from fednews.simulations.config import Config
 from fednews.simulations.display import METRICS
 from fednews.simulations.simulation import simulate
 
-# Each differs from its preset only so that the table takes under an hour on two cores.
+# Each differs from its preset only so that the table takes under half an hour on two cores.
 FROZEN = {"encoder": Config().encoder, "encoder_layers": 0}
 RUNS = [
-    *(("central", model, FROZEN) for model in MODELS),
+    *(("central", model, FROZEN | {"epochs": 1}) for model in MODELS),
     ("private", "attentive", {}),
     ("local", "attentive", {}),
     ("central-dp", "attentive", {}),
-    ("fedrec", "fedrec", {"rounds": 15}),
-    ("efficient-fedrec", "plm-nr", FROZEN | {"rounds": 200}),
+    ("fedrec", "fedrec", {"rounds": 10}),
+    ("efficient-fedrec", "plm-nr", FROZEN | {"rounds": 100}),
     ("private", "nrms", {}),
-    ("central-dp", "nrms", {"rounds": 10, "sample_rate": 0.1}),
 ]
 
 

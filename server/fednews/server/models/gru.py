@@ -8,6 +8,7 @@ from fednews.server.models.architecture import Architecture
 from fednews.server.models.layers import (
     Recurrent,
     dot_scores,
+    glorot,
 )
 from fednews.server.shelf import News
 from fednews.server.text import Sizes, Text
@@ -18,7 +19,7 @@ DIM, CORRUPTION = 256, 0.3
 class NewsEncoder(nn.Module):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.encode = nn.Linear(sizes.word, DIM)
+        self.encode = glorot(sizes.word, DIM)
 
     def forward(self, text: Text) -> Tensor:
         vectors: Tensor = self.encode(_bag(*text.title)).tanh()

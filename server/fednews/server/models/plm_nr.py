@@ -5,7 +5,7 @@ from functools import partial
 from torch import Tensor, nn
 
 from fednews.server.models.architecture import Architecture
-from fednews.server.models.layers import Pooling
+from fednews.server.models.layers import Pooling, glorot
 from fednews.server.models.nrms import UserEncoder
 from fednews.server.text import Sizes, Text
 
@@ -17,7 +17,7 @@ class NewsEncoder(nn.Module):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.pooling, self.narrow = Pooling(sizes.word), nn.Linear(sizes.word, DIM)
+        self.pooling, self.narrow = Pooling(sizes.word), glorot(sizes.word, DIM)
 
     def forward(self, text: Text) -> Tensor:
         vectors: Tensor = self.narrow(self.pooling(*text.title))
