@@ -77,7 +77,7 @@ class Part:
             # The first reader's traffic is measured, so it stays.
             if self.first_reader and random.random() < DROPOUT_RATE:
                 drop_out(client, random.choice(["public keys", "sealed shares", "masked vector"]))
-        return crowd.participate(wait=600, spread=25)
+        return crowd.participate(wait=600, spread=30)
 
 
 def deploy(folder, devices, cleanup):
@@ -86,7 +86,7 @@ def deploy(folder, devices, cleanup):
     flags = ["--catalog", folder / "train" / "news.tsv", "--population", devices]
     flags += ["--certificate", keys / "server.pem", "--key", keys / "server.key"]
     # All devices share one address and two cores here, so they are given more calls and more time.
-    flags += ["--calls-per-second", 100_000, "--stage-timeout", 300, "--gather-seconds", 90]
+    flags += ["--calls-per-second", 100_000, "--stage-timeout", 300, "--gather-seconds", 200]
     server = cleanup.enter_context(start_server(folder / "state", *flags, "--horizon", "8s"))
     cleanup.callback(server.terminate)
     address, state = server.stdout.readline().split()[-1], State.open(folder / "state")

@@ -239,7 +239,7 @@ class Client:
             return notice, edition
 
     def _move_to(self, names: tuple[bytes, bytes], old: Edition | None) -> Edition:
-        edition = Edition.download(self._store, self._online(), names)
+        edition = Edition.download(self._store, self._online(), names, old)
         with self._store.writing() as db:
             history = History(db, self.policy.retention_days)
             history.expire()

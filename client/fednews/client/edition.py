@@ -57,11 +57,18 @@ class Edition:
 
     @classmethod
     def download(
-        cls, store: Database, connection: Connection, names: tuple[bytes, bytes]
+        cls,
+        store: Database,
+        connection: Connection,
+        names: tuple[bytes, bytes],
+        old: "Edition | None",
     ) -> "Edition":
         """What is asked for depends on which files the store has, never on clicks."""
         _fetch_missing(store, connection, names)
-        _fetch_missing(store, connection, _contents(store, names)[2])
+        needed = _contents(store, names)[2]
+        with store.reading() as db:  # files that are in use have been checked
+            checked = _names(db) & old.files if old else set()
+        _fetch_missing(store, connection, [name for name in needed if name not in checked])
         return cls.load(store, names)
 
     def kept(self, db: sqlite3.Connection) -> dict[str, bytes]:
@@ -73,7 +80,7 @@ class Edition:
 
     def adopt(self, db: sqlite3.Connection, history: History, old: "Edition | None") -> None:
         """Make this the store's edition, and drop all other files."""
-        stored = {name for [name] in db.execute("SELECT name FROM files")}
+        stored = _names(db)
         if not self.files <= stored:
             raise MissingFileError("another process is syncing this store")
         if old and old.catalogue is not self.catalogue:
@@ -142,6 +149,10 @@ def _fetch_missing(store: Database, connection: Connection, names: Iterable[byte
         files = connection.fetch(missing[start : start + FILES_A_CALL])
         with store.writing() as db:
             db.executemany("REPLACE INTO files VALUES (?, ?)", files.items())
+
+
+def _names(db: sqlite3.Connection) -> set[bytes]:
+    return {name for [name] in db.execute("SELECT name FROM files")}
 
 
 def _stored(store: Database, name: bytes) -> bytes | None:

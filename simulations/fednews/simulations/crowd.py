@@ -48,11 +48,12 @@ class Crowd:
             list(pool.map(fill, self.clients, impressions_of(log, readers)))
 
     def participate(self, wait: float = 60.0, spread: float = 0.0) -> Counter[str]:
-        """Have every device ask once, within `spread` seconds, and count the outcomes."""
+        """Have every device ask once, within `spread` seconds, and count what came of it."""
         outcomes: list[str] = []
 
         def ask(client: Client) -> None:
-            outcomes.append(client.participate(wait).status)
+            outcome = client.participate(wait)
+            outcomes.append(outcome.reason or outcome.status)
 
         timers = [threading.Timer(random.uniform(0, spread), ask, [each]) for each in self.clients]
         for timer in timers:
