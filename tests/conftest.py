@@ -14,6 +14,7 @@ from fednews.simulations.article_files import read_article_file
 from fednews.simulations.generator import generate
 from fednews.simulations.mind import read_articles
 from local_gateway import serving
+from scenes import fold_catalogue
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -38,12 +39,7 @@ def small_data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("small")
     generate(folder, readers=30, seed=1)
     for split in folder.iterdir():
-        articles = (split / "news.tsv").read_text().splitlines(keepends=True)
-        (split / "news.tsv").write_text("".join(articles[:200]))
-        text = (split / "behaviors.tsv").read_text()
-        (split / "behaviors.tsv").write_text(
-            re.sub(r"N(\d+)", lambda id_: f"N{int(id_[1]) % 200 + 1}", text)
-        )
+        fold_catalogue(split, 200)
     return folder
 
 

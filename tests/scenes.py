@@ -1,6 +1,7 @@
 """Small set-ups that several tests share."""
 
 import json
+import re
 import shutil
 from dataclasses import dataclass, replace
 
@@ -70,6 +71,15 @@ def few_articles(log, count):
     articles = Articles(*own, Details(*(column[::step][:count] for column in columns), vectors))
     history, shown = (replace(r, values=r.values % count) for r in (log.history, log.candidates))
     return replace(log, articles=articles, history=history, candidates=shown)
+
+
+def fold_catalogue(split, count):
+    """Keep a generated split's first articles, and point its log at those. Topics repeat by 24."""
+    articles = (split / "news.tsv").read_text().splitlines(keepends=True)
+    (split / "news.tsv").write_text("".join(articles[:count]))
+    text = (split / "behaviors.tsv").read_text()
+    folded = re.sub(r"N(\d+)", lambda id_: f"N{(int(id_[1]) - 1) % count + 1}", text)
+    (split / "behaviors.tsv").write_text(folded)
 
 
 def without_clicks(data, folder):

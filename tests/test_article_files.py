@@ -50,6 +50,14 @@ def test_every_format_gives_the_same_article(tmp_path, name):
     assert read(tmp_path, name, FILES[name]) == [STORY]
 
 
+@pytest.mark.parametrize(
+    "date", ["14.03.2024 15:30", "3/14/2024 15:30:00", "2024-03-14T21:00+05:30"]
+)
+def test_a_date_that_has_one_meaning_is_read(tmp_path, date):
+    [article] = read(tmp_path, "a.csv", f"id,title,date\na,\x1b[32mRye\x1b[0m,{date}\n")
+    assert (article.title, str(article.published)) == ("Rye", "2024-03-14 15:30:00+00:00")
+
+
 def test_minds_quotes_are_text_and_a_link_can_be_the_id(tmp_path):
     assert read(tmp_path, "any.tsv", 'N1\tFood\tbaking\t"Rye\t\t\t[]\t[]\n') == [
         Article("N1", '"Rye', "food")
@@ -67,7 +75,7 @@ def test_minds_quotes_are_text_and_a_link_can_be_the_id(tmp_path):
         ("a.csv", "id,title\na,Rye, and spelt\n", "line 2: expected 2 fields, found 3"),
         ("a.csv", 'id,title\na,"Rye\nb,Spelt\n', "unexpected end"),
         ("a.csv", "id,title\na,Rye\na,Spelt\n", "line 3: 'a' is the id of another"),
-        ("a.csv", "id,title,date\na,Rye,03/04/2024\n", "'03/04/2024' is not like"),
+        ("a.csv", "id,title,date\na,Rye,03/04/2024\n", "day and month are ambiguous"),
         ("a.csv", "id,title,date\na,Rye,4 Mar 2024 3:30 PM\n", "is not like"),
         ("a.csv", "id,title,url\na,Rye,javascript:alert(1)\n", "must start with http"),
         ("a.csv", "id,title\na,Café\n".encode("latin-1"), "not UTF-8"),

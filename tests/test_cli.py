@@ -10,10 +10,14 @@ import pytest
 from safetensors import safe_open
 from sklearn.metrics import roc_auc_score
 
+from fednews.server.checkpoint import Checkpoint
 from fednews.server.recommender import Recommender
 from fednews.server.service.settings import ServiceSettings
+from fednews.server.weights_file import write_weights
+from fednews.simulations import simulation
 from fednews.simulations.config import Config
-from scenes import report_of
+from fednews.simulations.evaluation import evaluate
+from scenes import exact, report_of
 
 PROJECT = Path(__file__).parents[1]
 
@@ -122,6 +126,21 @@ def test_a_changed_encoder_or_damaged_weights_are_refused(
     assert "not those that" in fednews(*evaluate, "--encoder", moved, status=2)
     (tmp_path / "run" / "weights.safetensors").write_bytes(b"cut off")
     assert "damaged" in fednews(*evaluate, status=2)
+
+
+def test_a_run_and_a_checkpoint_of_the_first_release_still_open(data, encoder, tmp_path):
+    """They lack the keys that came with coarse vectors and the published models."""
+    config = exact(encoder, rounds=1, vector_step=0)
+    report = simulation.simulate(data, tmp_path, config)
+    description, tensors = Recommender.read(tmp_path)
+    del description["vector_step"], description["text"]
+    write_weights(tmp_path / "weights.safetensors", description, tensors)
+    assert evaluate(tmp_path, data / "dev")["auc"] == report["metrics"]["auc"]
+
+    earlier = Checkpoint(tmp_path, {"rounds": 8}, discard_other=False)
+    earlier.tally.charged = 3
+    earlier.save(tensors)
+    assert Checkpoint(tmp_path, {"rounds": 8, "loss": "pairwise"}, False).tally.charged == 3
 
 
 def test_the_command_starts_without_torch_and_trains_without_flwr():

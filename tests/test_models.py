@@ -20,13 +20,12 @@ from fednews.shared.errors import InputError
 from fednews.simulations.central import train_central
 from fednews.simulations.evaluation import evaluate
 from fednews.simulations.generator import generate
-from fednews.simulations.log import Ragged
 from fednews.simulations.metrics import measure
 from fednews.simulations.mind import read_split
 from fednews.simulations.scoring import score
 from fednews.simulations.simulation import simulate, untrained
 from fednews.simulations.virtual_clients import VirtualClients
-from scenes import CPU, Scene, emptied, exact, few_articles
+from scenes import CPU, Scene, emptied, exact, few_articles, fold_catalogue
 
 PROJECT = Path(__file__).parents[1]
 OWN = f"{PROJECT}/examples/own_model.py:MODEL"
@@ -88,32 +87,32 @@ def test_batched_gradients_equal_one_at_a_time_ones(log, encoder, model):
 
 @pytest.fixture(scope="module")
 def planted(tmp_path_factory):
+    """Each article is replaced by the first of its topic. That leaves only readers' own tastes."""
     folder = tmp_path_factory.mktemp("planted")
-    generate(folder, 1000, seed=2)
+    generate(folder, 1500, seed=2)
+    for split in folder.iterdir():
+        fold_catalogue(split, 24)
     return read_split(folder / "train"), read_split(folder / "dev")
 
 
 @pytest.mark.parametrize("model", EVERY, ids=name)
 def test_every_model_learns_the_planted_tastes(planted, encoder, model):
     train, dev = planted
-    config = exact(
-        encoder, method="central", model=model, seed=0, epochs=1, **SMALL | {"max_impressions": 8}
-    )
+    options = SMALL | {"max_impressions": 8, "max_candidates": 16, "epochs": 1, "batch_size": 64}
+    config = exact(encoder, method="central", model=model, seed=0, **options)
     recommender, encoded = untrained(train.articles, config, CPU)
     held = recommender.news.encode(dev.articles)
 
     def auc(log):
         return measure(score(recommender, held, log), log.candidates, log.labels).auc
 
-    before = auc(dev)
+    before = auc(train)
     train_central(recommender, encoded, train, config, lambda steps, _: steps)
-    strangers = Ragged(
-        np.random.default_rng(0).permutation(dev.history.values), dev.history.lengths
-    )
-    after, with_strangers = auc(dev), auc(replace(dev, history=strangers))
-    print(model, before, after, with_strangers)
-    assert after > max(0.58, before + 0.02)
-    assert after > with_strangers + 0.005  # so it uses the reader's own history
+    strangers = np.random.default_rng(0).permutation(dev.history.values)
+    with_strangers = auc(replace(dev, history=replace(dev.history, values=strangers)))
+    print(model, before, auc(train), auc(dev), with_strangers)
+    assert auc(train) > before + 0.005
+    assert auc(dev) > max(0.5, with_strangers) + 0.02
 
 
 @pytest.mark.parametrize("model", EVERY[1:], ids=name)

@@ -27,6 +27,7 @@ NAMES = {
     "url": ["url", "link"],
     "published": ["published", "publishedat", "publishedtime", "pubdate", "date", "time"],
 }
+_CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f]")
 Rows = Iterator[tuple[str, Mapping[str, Any]]]  # where each is, and its fields by any name
 
 
@@ -146,7 +147,7 @@ def _article(row: Mapping[str, Any]) -> Article:
         value = next((row[name] for name in names if row.get(name) not in (None, "")), "")
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             raise InputError(f"the {field} must be text")
-        fields[field] = " ".join(str(value).split())
+        fields[field] = " ".join(_CONTROL.sub("", str(value)).split())
         fields[field].encode()  # JSON can spell half a character
     published = fields.pop("published")
     fields |= {"id": fields["id"] or fields["url"], "category": fields["category"].lower()}
@@ -161,15 +162,21 @@ def _article(row: Mapping[str, Any]) -> Article:
 
 
 def _moment(text: str) -> datetime:
-    """A time with no zone is in UTC. A date with the year last and no month's name is ambiguous."""
+    """A time with no zone is in UTC."""
     if re.fullmatch(r"[0-9]{9,10}(\.[0-9]+)?|[0-9]{12,13}", text):
         return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
-    iso = re.sub(r"^([0-9]{4})[/.]([0-9]{2})[/.]", r"\1-\2-", text.upper().removesuffix(" UTC"))
+    iso = text.upper().removesuffix(" UTC")
+    if date := re.match(r"([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4})\b", iso):
+        month, day = sorted(map(int, date.groups()[:2]))
+        if month != day <= 12:
+            raise InputError(f"in {text[:60]!r}, day and month are ambiguous; put the year first")
+        iso = f"{date[3]}-{month:02}-{day:02}{iso[date.end() :]}"
+    iso = re.sub(r"^([0-9]{4})[/.]([0-9]{2})[/.]", r"\1-\2-", iso)
     for parse, spelling in [(datetime.fromisoformat, iso), (parsedate_to_datetime, text)]:
         with suppress(ValueError, OverflowError):
             moment: datetime = parse(spelling)
             if not re.search(r"(?i)\b[AP]M\b", text):  # the mail parser would take PM for a zone
-                return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+                return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     raise InputError(f"the time {text[:60]!r} is not like 2024-03-04 15:30")
 
 

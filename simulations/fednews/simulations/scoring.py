@@ -66,9 +66,10 @@ def score(
 
 def on_their_devices(
     recommender: Recommender, training: Log, readers: list[str], settings: Settings
-) -> ReaderVectors:
+) -> ReaderVectors | None:
     """Return the vectors that these readers' devices would work out for the finished model."""
-    known = sorted(set(readers) & set(training.reader_ids))
+    if not (known := sorted(set(readers) & set(training.reader_ids))):
+        return None
     encoded = recommender.news.encode(training.articles)
     steady = settings.model_copy(update={"layer_dropout": 0})
     clients = VirtualClients.on_whole_model(
