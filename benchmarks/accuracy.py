@@ -19,6 +19,7 @@ from fednews.simulations.splits import scoring_log
 
 RUNS = {
     "private": {},
+    "private, with the vectors of fednews serve": {"vector_step": 0.02},
     "private, news model frozen": {"train_news": False},
     "private, no noise": {"epsilon": float("inf")},
     "local": {"method": "local"},

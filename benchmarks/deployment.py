@@ -24,6 +24,7 @@ import psutil
 
 from fednews.client import Policy
 from fednews.server.service.roster import issue_tokens
+from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State
 from fednews.server.service.status import status
 from fednews.simulations.cluster.credentials import create
@@ -134,7 +135,13 @@ def main():
         with ExitStack() as cleanup:
             result = deploy(folder, args.devices, cleanup)
         for seed in range(5):
-            simulate(folder, folder / f"run-{seed}", Config(seed=seed, dropout_rate=DROPOUT_RATE))
+            simulate(
+                folder,
+                folder / f"run-{seed}",
+                Config(
+                    seed=seed, dropout_rate=DROPOUT_RATE, vector_step=ServiceSettings().vector_step
+                ),
+            )
         state = State.open(folder / "state")
         runs = [state.model(0), state.model(status(state)["version"]), *folder.glob("run-*")]
         for split in ("dev", "others"):

@@ -24,7 +24,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     log = read_split(find_split(parser.parse_args().data, "train"))
-    recommender, encoded = untrained(log.articles, Config(), Hardware.choose("cpu"))
+    recommender, encoded = untrained(log.articles, Config(vector_step=0.02), Hardware.choose("cpu"))
     content = recommender.news.epoch(encoded).content()
     basis = topic_centres(torch.from_numpy(content), interests.BASIS).numpy()
     affinity = content @ basis.T

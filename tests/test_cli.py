@@ -130,7 +130,7 @@ def test_a_changed_encoder_or_damaged_weights_are_refused(
 
 def test_a_run_and_a_checkpoint_of_the_first_release_still_open(data, encoder, tmp_path):
     """They lack the keys that came with coarse vectors and the published models."""
-    config = exact(encoder, rounds=1, vector_step=0)
+    config = exact(encoder, rounds=1)
     report = simulation.simulate(data, tmp_path, config)
     description, tensors = Recommender.read(tmp_path)
     del description["vector_step"], description["text"]

@@ -47,7 +47,7 @@ def served(data, encoder, tmp_path_factory):
     """Devices of a server that starts from a part-trained model, with three directions."""
     folder, log = tmp_path_factory.mktemp("graphs"), read_split(data / "train")
     log = log.select(log.reader < READERS)
-    scene = Scene.of(as_on_a_device(log), exact(encoder, directions=3, **SHAPE))
+    scene = Scene.of(as_on_a_device(log), exact(encoder, directions=3, vector_step=0.02, **SHAPE))
     scene.learner.begin_epoch()
     (folder / "run").mkdir()
     scene.recommender.save(folder / "run" / "weights.safetensors", {})

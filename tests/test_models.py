@@ -110,7 +110,6 @@ def test_every_model_learns_the_planted_tastes(planted, encoder, model):
     train_central(recommender, encoded, train, config, lambda steps, _: steps)
     strangers = np.random.default_rng(0).permutation(dev.history.values)
     with_strangers = auc(replace(dev, history=replace(dev.history, values=strangers)))
-    print(model, before, auc(train), auc(dev), with_strangers)
     assert auc(train) > before + 0.005
     assert auc(dev) > max(0.5, with_strangers) + 0.02
 

@@ -32,9 +32,7 @@ def pooled_by_transformers(model, encoder, titles):
 
 @pytest.mark.parametrize("layers", [0, 2])
 def test_an_untrained_model_scores_as_the_floor(log, encoder, layers):
-    recommender, encoded = untrained(
-        log.articles, exact(encoder, encoder_layers=layers, vector_step=0), CPU
-    )
+    recommender, encoded = untrained(log.articles, exact(encoder, encoder_layers=layers), CPU)
     with torch.no_grad():
         vectors = pooled_by_transformers(
             AutoModel.from_pretrained(encoder), encoder, log.articles.titles
@@ -55,9 +53,7 @@ def test_a_full_basis_gives_the_gradient_of_ordinary_backpropagation(log, encode
     count = 24
     log = few_articles(log.select(log.reader < 30), count)
     few = log.articles
-    scene = Scene.of(
-        log, exact(encoder, encoder_layers=2, components=32, directions=33, vector_step=0)
-    )
+    scene = Scene.of(log, exact(encoder, encoder_layers=2, components=32, directions=33))
     recommender, learner, news = scene.recommender, scene.learner, scene.recommender.news
     assert learner.lift.shape == (count, count)
     total = scene.clients().clipped_sum(learner.device_weights(), scene.everyone, math.inf)

@@ -56,7 +56,7 @@ class Settings(Options):
         384, ge=1, description="The most content values that devices hold for an article."
     )
     vector_step: float = Field(
-        0.02, ge=0, le=0.25, description="What held values are rounded to. Larger is fewer bytes."
+        0.0, ge=0, le=0.25, description="What held values are rounded to. 0 keeps a whole byte."
     )
     components: int = Field(
         48, ge=0, description="Principal components in the basis, beside the categories."

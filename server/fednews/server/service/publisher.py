@@ -72,7 +72,7 @@ class Publisher:
             )
             basis = np.frombuffer(pb.Interests.FromString(self._read(model.interests)).basis, "<f4")
             index = RecallIndex.build(
-                manifest, basis.reshape(-1, manifest.dim), self._read, last and last.recall
+                manifest, basis.reshape(-1, manifest.dim), self._read, last.recall if last else None
             )
         notice = pb.Notice(
             version=calls.VERSION,

@@ -42,6 +42,9 @@ class ServiceSettings(Settings):
     loss: Literal["pairwise"] = "pairwise"
     layer_dropout: float = Field(0.0, ge=0, le=0)
     dim: int = Field(384, ge=1, le=MAX_DIM, description=Settings.model_fields["dim"].description)
+    vector_step: float = Field(
+        0.02, ge=0, le=0.25, description="What held values are rounded to. Larger is fewer bytes."
+    )
     stage_timeout: float = Field(
         30.0, gt=0, le=MAX_STAGE_SECONDS, description="Seconds that a device gets for each stage."
     )
