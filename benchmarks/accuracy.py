@@ -37,12 +37,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--holdout", action="store_true", help="score the last training day")
+    parser.add_argument("--runs", type=int, default=len(RUNS), help="only the first so many")
     args = parser.parse_args()
     log = scoring_log(args.data, args.holdout)
     catalogue = read_articles(find_split(args.data, "train"))
     floor = measured(untrained(catalogue, Config(), Hardware.choose())[0], log)
     print(json.dumps({"run": "floor", **dict(zip(METRICS, floor.mean(1).round(2), strict=True))}))
-    for name, options in RUNS.items():
+    for name, options in list(RUNS.items())[: args.runs]:
         seeds = []
         for seed in range(5):
             with tempfile.TemporaryDirectory() as out:

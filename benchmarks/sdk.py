@@ -10,6 +10,7 @@ from pathlib import Path
 
 from fednews.client import Client
 from fednews.server.service import articles
+from fednews.server.service.roster import issue_tokens
 from fednews.server.service.state import State
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.simulations.article_files import read_article_file
@@ -22,14 +23,14 @@ import json, re, sys, time, timeit
 start = time.perf_counter()
 from fednews.client import Client
 imported = time.perf_counter() - start
-with Client.open(sys.argv[1], sys.argv[2]) as client:
+with Client.open(*sys.argv[1:]) as client:
     start = time.perf_counter()
     client.sync()
     synced = time.perf_counter() - start
     for _ in range(100):
         feed = client.recommend(30)
         client.record(feed, feed[:2])
-    client.participate(0.1)  # computes its vector, and is then turned away for want of a token
+    assert "no cohort" in client.participate(0.1).reason  # it has computed its vector by then
     times = sorted(timeit.repeat(lambda: client.recommend(10), number=1, repeat=200))
     record = min(timeit.repeat(lambda: client.record(feed, feed[:1]), number=1, repeat=20))
 peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e6
@@ -51,9 +52,11 @@ def footprint(folder, address):
     )
     runs = [
         json.loads(
-            subprocess.check_output([python, "-c", ON_THE_DEVICE, folder / f"{i}.db", address])
+            subprocess.check_output(
+                [python, "-c", ON_THE_DEVICE, folder / f"{i}.db", address, token]
+            )
         )
-        for i in range(3)
+        for i, token in enumerate(issue_tokens(State.open(folder / "state"), 3))
     ]
     medians = {name: round(sorted(run[name] for run in runs)[1], 2) for name in runs[0]}
     return {"installed_mb": round((size() - empty) / 1e6), **medians}

@@ -40,6 +40,9 @@ def test_simulate_evaluate_and_predict_agree(fednews, simulate, data, tmp_path):
     assert (provenance["seeded"], provenance["privacy"]) == (True, report["privacy"])
 
     result = json.loads(fednews("evaluate", run, "--data", data / "dev", "--json"))
+    for groups in (result.pop("by_history"), result.pop("by_articles")):
+        assert sum(group["impressions"] for group in groups.values()) == result["impressions"]
+    assert "new articles" in fednews("evaluate", run, "--data", data / "dev")
     assert result == {"protocol": "static", **report["metrics"]}
     fednews("predict", run, "--data", data / "dev", "--out", tmp_path / "ranks.txt")
     aucs = []
@@ -78,7 +81,7 @@ def test_flags_win_over_the_file_which_wins_over_defaults(simulate, tmp_path):
         ("--epsilon nan", "epsilon must be"),
         ("--delta 1", "delta must be"),
         ("--clip nan", "clip is nan"),
-        ("--method secret", "'private', 'local' or 'central'"),
+        ("--method secret", "'fedrec' or 'efficient-fedrec'"),
         ("--min-cohort 301", "too few readers"),
         ("--max-participations 3", "above rounds"),
         ("--directions 99", "directions is 99"),

@@ -61,6 +61,10 @@ def test_bad_tokens_and_messages_are_refused_while_a_round_waits(state, tmp_path
             "not enrolled"
             in Client.open(tmp_path / "stranger.db", address, None, POLICY).participate().reason
         )
+        with stranger._store.writing() as db:  # as if it had enrolled with another server
+            db.execute("UPDATE device SET token_hash = x'00'")
+        stranger._token = None
+        assert "token from the operator" in stranger.participate().reason
         twin = Client.open(
             shutil.copy(tmp_path / "device-0.db", tmp_path / "twin.db"), address, None, POLICY
         )

@@ -176,6 +176,8 @@ class Client:
             return Outcome.of(error)
         if not self.training:
             return Outcome("idle", OPTED_OUT)
+        if not self._device().token_hash:
+            return Outcome("refused", "this device is not enrolled; it needs a token")
         if not notice.HasField("offer"):
             return Outcome("idle", "no round is open")
         if (round_ := (notice.model, notice.offer.round)) == self._joined:
