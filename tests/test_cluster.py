@@ -117,7 +117,10 @@ def test_shards_part_the_readers_and_leave_the_server_no_training_clicks(data, t
     )
     assert sorted(reader for part in parts for reader in part.reader_ids) == whole.reader_ids
     assert sum(map(len, parts)) == len(whole)
-    assert [path.name for path in (tmp_path / "server" / "train").iterdir()] == ["news.tsv"]
+    assert {path.name for path in (tmp_path / "server" / "train").iterdir()} == {
+        "news.tsv",
+        "entity_embedding.vec",
+    }
 
 
 def test_outside_a_simulation_a_node_never_answers_without_masks_or_quotes_its_shard(

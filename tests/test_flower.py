@@ -4,7 +4,12 @@ import math
 
 import numpy as np
 import pytest
+from flwr.app import Context, RecordDict
+from flwr.supercore.task_identity import TaskIdentity
 
+from fednews.server.flower.transport import FlowerTransport
+from fednews.simulations.flower import node
+from fednews.simulations.flower.simulated_node import SimulatedNode
 from fednews.simulations.simulation import simulate
 from local_flower import simulator
 from scenes import exact, report_of, trained_weights, without_clicks
@@ -31,6 +36,47 @@ def both(flower, encoder, tmp_path):
     return run
 
 
+class DirectGrid:
+    """Hands messages to simulated nodes in this process. Starting Ray takes most of a minute."""
+
+    def __init__(self, run_config):
+        self.replies = {}
+        partitions = [{"partition-id": i, "num-partitions": 3} for i in range(3)]
+        self.contexts = [
+            Context(1, i, p, RecordDict(), run_config) for i, p in enumerate(partitions)
+        ]
+
+    def get_node_ids(self):
+        return range(3)
+
+    def push_messages(self, messages):
+        for message in messages:
+            message.metadata.__dict__["_message_id"] = name = str(len(self.replies))
+            self.replies[name] = node.handle(message, self.contexts[message.metadata.dst_node_id])
+            yield name
+
+    def pull_messages(self, names):
+        return [self.replies[name] for name in names]
+
+
+@pytest.fixture
+def both_without_ray(encoder, tmp_path, monkeypatch):
+    for name in ("task_id", "run_id", "node_id"):
+        monkeypatch.setattr(TaskIdentity, f"_{name}", 1)
+    monkeypatch.setattr(node, "_node", SimulatedNode)
+
+    def run(data, **options):
+        config = exact(encoder, **options)
+        simulate(data, tmp_path / "process", config)
+        grid = DirectGrid({"data": str(data), **config.model_dump(exclude_unset=True)})
+        simulate(
+            data, tmp_path / "flower", config, connect=lambda: FlowerTransport(grid, config, print)
+        )
+        return tmp_path / "flower", tmp_path / "process"
+
+    return run
+
+
 def test_weights_are_equal_without_noise(both, data):
     runs = both(data, epsilon=math.inf, rounds=4, max_participations=3, max_cohort=120)
     by_flower, in_process = map(trained_weights, runs)
@@ -39,16 +85,18 @@ def test_weights_are_equal_without_noise(both, data):
     assert report_of(runs[0])["cost"]["client_updates"] == 900
 
 
-def test_noise_has_the_same_variance(both, data, tmp_path):
-    runs = both(without_clicks(data, tmp_path / "data"), rounds=1, directions=33, seed=0)
+def test_noise_has_the_same_variance(both_without_ray, data, tmp_path):
+    runs = both_without_ray(
+        without_clicks(data, tmp_path / "data"), rounds=1, directions=33, seed=0
+    )
     by_flower, in_process = map(trained_weights, runs)
     assert report_of(runs[0])["privacy"] == report_of(runs[1])["privacy"]
     assert by_flower.std() == pytest.approx(in_process.std(), rel=0.06)
 
 
-def test_masks_and_dropouts_give_the_same_weights_too(both, data):
+def test_masks_and_dropouts_give_the_same_weights_too(both_without_ray, data):
     options = {"rounds": 3, "max_participations": 1, "min_cohort": 20, "max_cohort": 25}
-    runs = both(data, masks=True, dropout_rate=0.1, seed=0, **options)
+    runs = both_without_ray(data, masks=True, dropout_rate=0.1, seed=0, **options)
     assert 150 < report_of(runs[0])["cost"]["client_updates"] < 300
     # Each device's seeded noise is the same wherever it is hosted.
     np.testing.assert_allclose(*map(trained_weights, runs), atol=1e-6)
@@ -69,7 +117,8 @@ def test_masks_and_dropouts_give_the_same_weights_too(both, data):
     ],
     ids=lambda options: options["method"],
 )
-def test_the_published_methods_give_the_same_weights(both, small_data, options):
+def test_the_published_methods_give_the_same_weights(request, small_data, options):
+    both = request.getfixturevalue("both" if options.get("masks") else "both_without_ray")
     small = {"rounds": 2, "max_history": 6, "layer_dropout": 0, "seed": 0, "learning_rate": 0.1}
     runs = both(small_data, **small, **options)
     np.testing.assert_allclose(*map(trained_weights, runs), atol=1e-5)

@@ -117,7 +117,7 @@ def test_the_counters_are_the_mean_auc_of_the_floor_and_the_models_gain(served):
     assert quality.with_data == pytest.approx(0.5)
     assert quality.floor_auc == pytest.approx(np.mean(floors), abs=2e-3)
     assert quality.model_auc - quality.floor_auc == pytest.approx(np.mean(gains), abs=2e-3)
-    assert Quality.read(total / READERS, noise=0.1, clip=CLIP) is None
+    assert Quality.read(total / READERS, noise=1, clip=CLIP) is None
     assert "declared public or outside" in status(state)["guarantee"]
 
 

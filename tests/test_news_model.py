@@ -1,5 +1,6 @@
 import math
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -56,6 +57,11 @@ def test_a_full_basis_gives_the_gradient_of_ordinary_backpropagation(log, encode
     scene = Scene.of(log, exact(encoder, encoder_layers=2, components=32, directions=33))
     recommender, learner, news = scene.recommender, scene.learner, scene.recommender.news
     assert learner.lift.shape == (count, count)
+    # Without the rounding to bytes, which alone would move the gradient by half a percent.
+    epoch = learner.publication.epoch
+    unrounded = {"codes": learner._base[:, 1:].numpy(), "steps": np.ones(count, np.float32)}
+    epoch = replace(epoch, basis_rows=epoch.rows(), **unrounded)
+    learner.publication = replace(learner.publication, epoch=epoch)
     total = scene.clients().clipped_sum(learner.device_weights(), scene.everyone, math.inf)
     learner.backpropagate(torch.from_numpy(total))
     federated = {name: weight.grad for name, weight in recommender.named_parameters()}

@@ -1,5 +1,4 @@
 import math
-import re
 
 import numpy as np
 import pytest
@@ -94,18 +93,3 @@ def test_on_generated_data_training_the_news_model_beats_freezing_it(tmp_path):
     assert trained["metrics"]["auc"] > frozen["metrics"]["auc"] + 0.03
     assert frozen["metrics"]["auc"] > frozen["floor"]["auc"] + 0.005
     assert run("central", method="central")["metrics"]["auc"] > trained["floor"]["auc"] + 0.05
-
-
-def test_private_training_beats_the_floor_on_real_mind(mind, tmp_path):
-    """On the last training day, so that keeping this test green never tunes on dev."""
-    # Only the articles that the log names, since encoding the rest would take minutes more.
-    (train := tmp_path / "train").mkdir()
-    named = set(re.findall(r"N\d+", (text := (mind / "train" / "behaviors.tsv").read_text())))
-    articles = (mind / "train" / "news.tsv").read_text("utf-8").split("\n")
-    (train / "behaviors.tsv").write_text(text)
-    (train / "news.tsv").write_text(
-        "\n".join(a for a in articles if a.split("\t")[0] in named), "utf-8"
-    )
-    report = simulate(tmp_path, tmp_path / "run", Config(seed=0, holdout=True))
-    assert report["floor"]["auc"] > 0.6
-    assert report["metrics"]["auc"] > report["floor"]["auc"] + 0.02

@@ -10,7 +10,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 
 import httpx
@@ -66,7 +65,8 @@ def run_node(folder: Path, data: Path, policy: Policy) -> None:
     """Serve until interrupted. The SuperNode is started again whenever it stops."""
     folder = folder.resolve()
     settings = read_settings(folder, "node")
-    values = {name.replace("_", "-"): value for name, value in asdict(policy).items()} | {
+    terms = ("epsilon", "delta", "min_cohort", "tolerated_colluders")
+    values = {name.replace("_", "-"): getattr(policy, name) for name in terms} | {
         "data": str(data.resolve()),
         "state": str(folder / "state"),
         "partition-id": settings["partition"],

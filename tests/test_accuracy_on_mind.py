@@ -1,0 +1,19 @@
+import re
+
+from fednews.simulations.config import Config
+from fednews.simulations.simulation import simulate
+
+
+def test_private_training_beats_the_floor_on_real_mind(mind, tmp_path):
+    """On the last training day, so that keeping this test green never tunes on dev."""
+    # Only the articles that the log names, since encoding the rest would take minutes more.
+    (train := tmp_path / "train").mkdir()
+    named = set(re.findall(r"N\d+", (text := (mind / "train" / "behaviors.tsv").read_text())))
+    articles = (mind / "train" / "news.tsv").read_text("utf-8").split("\n")
+    (train / "behaviors.tsv").write_text(text)
+    (train / "news.tsv").write_text(
+        "\n".join(a for a in articles if a.split("\t")[0] in named), "utf-8"
+    )
+    report = simulate(tmp_path, tmp_path / "run", Config(seed=0, holdout=True))
+    assert report["floor"]["auc"] > 0.6
+    assert report["metrics"]["auc"] > report["floor"]["auc"] + 0.02
