@@ -9,7 +9,7 @@ from fednews.simulations.config import Config
 from fednews.simulations.display import METRICS
 from fednews.simulations.simulation import simulate
 
-# Each differs from its preset only so that the table takes under half an hour on two cores.
+# Each differs from its preset only so that two cores can finish the table.
 FROZEN = {"encoder": Config().encoder, "encoder_layers": 0}
 RUNS = [
     *(("central", model, FROZEN | {"epochs": 1}) for model in MODELS),

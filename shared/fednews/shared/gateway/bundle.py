@@ -45,8 +45,7 @@ class Vectors(NamedTuple):
         return Vectors(*(array[rows] for array in self))
 
     def put(self, rows: Any, source: "Vectors") -> None:
-        for array, values in zip(self, source, strict=True):
-            array[rows] = values
+        self.codes[rows], self.steps[rows], self.appeal[rows], self.categories[rows] = source
 
     def pack(self) -> bytes:
         """Column by column, so that values of like size are together and compress well."""
