@@ -140,6 +140,13 @@ def test_every_pairing_trains_or_is_refused_with_the_reason(small_data, encoder,
     assert again["auc"] == pytest.approx(report["metrics"]["auc"], abs=1e-6)
 
 
+@pytest.mark.parametrize("model", ["lstur", "npa"])
+def test_a_readers_own_vector_moves_from_zero(log, encoder, model):
+    config = exact(encoder, model=model, **SMALL)
+    clients = VirtualClients.on_whole_model(log, *untrained(log.articles, config, CPU), config)
+    assert clients.personal_vectors(np.arange(log.readers)).any()
+
+
 def test_central_keeps_readers_vectors_and_a_file_never_chooses_code(small_data, encoder, tmp_path):
     report = simulate(
         small_data, tmp_path / "a", exact(encoder, method="central", model="LSTUR", **SMALL)

@@ -35,7 +35,8 @@ class Pooling(nn.Module):
     def __init__(self, width: int, personal: int = 0, hidden: int = 200) -> None:
         super().__init__()
         self.keys = glorot(width, hidden)
-        self.query = glorot(personal, hidden) if personal else glorot(hidden, 1)
+        # A new reader's vector is zero, and with no bias the ReLU would never pass a gradient.
+        self.query = nn.Linear(personal, hidden) if personal else glorot(hidden, 1)
 
     def forward(
         self, items: Tensor, present: Tensor | None = None, personal: Tensor | None = None
