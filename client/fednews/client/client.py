@@ -174,15 +174,16 @@ class Client:
             notice, edition = self._sync()
         except (RefusalError, NetworkError, StorageError) as error:
             return Outcome.of(error)
-        if not self.training:
+        device = self._device()
+        if not device.training:
             return Outcome("idle", OPTED_OUT)
-        if not self._device().token_hash:
+        if not device.token_hash:
             return Outcome("refused", "this device is not enrolled; it needs a token")
         if not notice.HasField("offer"):
             return Outcome("idle", "no round is open")
         if (round_ := (notice.model, notice.offer.round)) == self._joined:
             return Outcome("idle", "this device has had its turn in this round")
-        participation = Participation(self._store, self.policy, self._online(), edition)
+        participation = Participation(self._store, self.policy, self._online(), edition, device)
         outcome = participation.run(notice.offer, wait)
         if outcome.status in ("contributed", "dropped"):
             self._joined = round_

@@ -55,13 +55,16 @@ class Outcome:
 
 class Participation:
     def __init__(
-        self, store: Database, policy: Policy, connection: Connection, edition: Edition
+        self,
+        store: Database,
+        policy: Policy,
+        connection: Connection,
+        edition: Edition,
+        device: DeviceRecord,
     ) -> None:
         self._store, self._policy, self._connection = store, policy, connection
-        self._edition = edition
+        self._edition, self._device = edition, device
         self._charged = False
-        with store.reading() as db:
-            self._device = DeviceRecord.read(db)
         self._identity = Ed25519PrivateKey.from_private_bytes(self._device.identity)
 
     def run(self, offer: pb.Offer, wait: float) -> Outcome:

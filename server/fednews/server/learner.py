@@ -10,7 +10,7 @@ from torch.nn.utils import parameters_to_vector
 
 from fednews.server.models.architecture import trainable
 from fednews.server.news_model import Encoded
-from fednews.server.optimisers import Optimisers
+from fednews.server.optimisers import Optimisers, set_gradients
 from fednews.server.recommender import Recommender
 from fednews.server.settings import Settings
 from fednews.shared.rounds import Publication
@@ -60,9 +60,7 @@ class Learner:
         """Set every weight's `grad` from a gradient that is laid out as `device_weights`."""
         self.recommender.zero_grad()
         gradient = gradient.to(self.lift)
-        parts = gradient[: self._user_length].split([w.numel() for w in self._user_weights])
-        for weight, part in zip(self._user_weights, parts, strict=True):
-            weight.grad = part.view_as(weight).float()
+        set_gradients(self._user_weights, gradient[: self._user_length])
         if directions := self._base.shape[1]:
             projected = gradient[self._user_length :].view(directions, -1)
             for chunk in self._encoded.chunks():

@@ -1,10 +1,19 @@
 """How the weights are stepped."""
 
+from collections.abc import Sequence
+
 import torch
+from torch import Tensor, nn
 
 from fednews.server.models.architecture import trainable
 from fednews.server.recommender import Recommender
 from fednews.server.settings import Settings
+
+
+def set_gradients(weights: Sequence[nn.Parameter], gradient: Tensor) -> None:
+    parts = gradient.to(weights[0]).split([weight.numel() for weight in weights])
+    for weight, part in zip(weights, parts, strict=True):
+        weight.grad = part.view_as(weight)
 
 
 class Optimisers:

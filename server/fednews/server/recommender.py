@@ -52,11 +52,10 @@ class Recommender(nn.Module):
 
     def begin(self, catalogue: Articles, progress: Progress) -> Encoded:
         """Encode the training catalogue, and let the model learn what it can from that alone."""
-        if not isinstance(self.news, Tower):
-            return self.news.encode(catalogue, progress)
         encoded = self.news.encode(catalogue, progress)
-        with seeded(self._seed):
-            self.news.pretrain(encoded)
+        if isinstance(self.news, Tower):
+            with seeded(self._seed):
+                self.news.pretrain(encoded)
         return encoded
 
     def restarted(self, saved: dict[str, Tensor]) -> "Recommender":

@@ -42,8 +42,9 @@ class Tower(NewsSide):
             articles, self.floor.encode(articles, progress), self._sizes, progress
         )
 
-    def pretrain(self, encoded: EncodedText) -> None:
+    def pretrain(self, encoded: Encoded) -> None:
         """If the encoder has a loss of its own, descend that on the catalogue, which is public."""
+        assert isinstance(encoded, EncodedText)
         if loss := getattr(self.own, "pretraining_loss", None):
             optimiser = torch.optim.Adam(self.own.parameters(), 1e-3)
             for articles in torch.randint(len(encoded.ids), (PRETRAINING_STEPS, GROUP)):

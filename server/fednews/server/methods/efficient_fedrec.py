@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fednews.server.methods.method import NO_PRIVACY, Method, flatten, set_gradients
+from fednews.server.methods.method import NO_PRIVACY, Method, flatten
 from fednews.server.models.architecture import trainable
+from fednews.server.optimisers import set_gradients
 from fednews.shared.errors import InputError
 from fednews.shared.plan import Cohort
 from fednews.shared.rounds import PlainSum, Round, Task

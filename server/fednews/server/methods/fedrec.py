@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from fednews.server.methods.method import NO_PRIVACY, Method, flatten, set_gradients
+from fednews.server.methods.method import NO_PRIVACY, Method, flatten
 from fednews.server.models.architecture import trainable
+from fednews.server.optimisers import set_gradients
 from fednews.shared.rounds import Task
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
 
 from fednews.server.methods.settings import MethodSettings
 from fednews.server.news_model import Encoded
@@ -71,10 +71,4 @@ class Method:
 
 
 def flatten(weights: Sequence[nn.Parameter]) -> NDArray[np.float32]:
-    return torch.cat([weight.detach().flatten() for weight in weights]).cpu().numpy()
-
-
-def set_gradients(weights: Sequence[nn.Parameter], gradient: Tensor) -> None:
-    parts = gradient.to(weights[0]).split([weight.numel() for weight in weights])
-    for weight, part in zip(weights, parts, strict=True):
-        weight.grad = part.view_as(weight)
+    return parameters_to_vector(weights).detach().cpu().numpy()
