@@ -6,7 +6,6 @@ import time
 import numpy as np
 import pytest
 
-from fednews.server.checkpoint import FORMAT
 from fednews.server.weights_file import read_weights
 from fednews.shared.errors import InputError
 from fednews.simulations.in_process import InProcess
@@ -17,7 +16,7 @@ from scenes import exact, report_of, trained_weights
 
 def tally(run):
     path = run.with_name(f"{run.name}.unfinished") / "checkpoint.safetensors"
-    return read_weights(path, FORMAT)[0]["tally"] if path.exists() else {"charged": 0}
+    return read_weights(path)[0]["tally"] if path.exists() else {"charged": 0}
 
 
 def interrupt(monkeypatch, method, number):

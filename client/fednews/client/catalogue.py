@@ -57,6 +57,10 @@ class Catalogue:
         rows = self.find(articles).tolist()
         return [id_ for id_, row in zip(articles, rows, strict=True) if row >= 0 or id_ in kept]
 
+    def rows_missing_from(self, other: "Catalogue") -> NDArray[np.int64]:
+        """Return the rows of the articles that `other` does not list, in ascending order."""
+        return np.sort(self._rows[:-1][~np.isin(self._hashes[:-1], other._hashes[:-1])])
+
     def article(self, row: int) -> Article:
         file = int(self._starts.searchsorted(row, side="right")) - 1
         return self._bundles[file].article(row - self._starts[file])

@@ -1,26 +1,33 @@
 """The SDK's one class."""
 
 import hashlib
+import logging
+import math
+import os
 import random
 import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from numbers import Number
 from pathlib import Path
 from typing import Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from fednews.client.connection import Connection, Transfer
-from fednews.client.edition import Edition, MissingFileError, own_manifest
+from fednews.client.edition import Edition, MissingFileError, has_departed, own_manifest
+from fednews.client.graph import Stop
 from fednews.client.history import History
 from fednews.client.participation import OPTED_OUT, Outcome, Participation
 from fednews.client.policy import Policy
 from fednews.client.ranking import choose
 from fednews.client.recall import recall
+from fednews.client.slot import on_time
 from fednews.client.spending import Account, Spending
 from fednews.client.store import DeviceRecord, open_store
 from fednews.client.trends import Trends
+from fednews.shared.arguments import number, positive_number, switch, whole_number
 from fednews.shared.database import Database
 from fednews.shared.errors import InputError, NetworkError, RefusalError, StorageError
 from fednews.shared.gateway import gateway_pb2 as pb
@@ -31,7 +38,11 @@ MAX_SHOWN = 10_000
 MAX_ID_LENGTH = 1000
 MAX_FEED = 1000
 LONGEST_PAUSE = 6 * 3600.0
+LONGEST_INTERVAL = 365 * 86_400.0
+# Erasing old clicks and choosing vectors to keep always takes this long, as the server sees it.
+TIDY_SECONDS = 0.2
 Articles = Iterable[Article | str]
+log = logging.getLogger("fednews")
 
 
 class Client:
@@ -65,14 +76,23 @@ class Client:
         `server` is reached over TLS unless it is on loopback. `authority` is a PEM file to trust in
         place of the usual roots, and `files` the address of a CDN that mirrors the public files.
         """
-        if not 0 < timeout <= MAX_WAIT_SECONDS:
-            raise InputError(f"timeout must be above 0 and at most {MAX_WAIT_SECONDS:g} seconds")
-        trusted = Path(authority) if authority else None
+        timeout = positive_number("timeout", timeout, MAX_WAIT_SECONDS)
+        for name, text in [("server", server), ("token", token), ("files", files)]:
+            if not isinstance(text, str | None):
+                raise InputError(f"{name} must be text, not {type(text).__name__}")
+        if not isinstance(policy, Policy | None):
+            raise InputError(f"policy must be a Policy, not {type(policy).__name__}")
+        trusted = _path("authority", authority) if authority else None
         connection = None if server is None else Connection(server, trusted, files, timeout)
-        client = cls(
-            open_store(Path(path)), connection, token and token.strip(), policy or Policy()
-        )
-        client._expire()
+        try:
+            store = open_store(_path("path", path))
+        except OSError as error:
+            raise StorageError(f"the store {path} cannot be opened: {error.strerror}") from error
+        if connection:  # or the first call's time would tell how much there was to erase
+            connection.silent_until = time.monotonic() + TIDY_SECONDS
+        client = cls(store, connection, token and token.strip(), policy or Policy())
+        with suppress(StorageError):  # a full disk can still rank
+            client._expire(Stop())
         return client
 
     def close(self) -> None:
@@ -94,8 +114,13 @@ class Client:
 
         `among` is how many of the newest to choose from, or else the articles themselves.
         """
-        if not (0 <= count <= MAX_FEED and 0 <= diversity <= 1):
-            raise InputError(f"count must be from 0 to {MAX_FEED:,}, and diversity from 0 to 1")
+        count = whole_number("count", count, 0, MAX_FEED)
+        if not 0 <= number("diversity", diversity) <= 1:
+            raise InputError(f"diversity must be from 0 to 1, not {diversity}")
+        if isinstance(among, Number):
+            choice: list[str] | int = whole_number("among", among, 0)
+        else:
+            choice = _ids("among", among)
         if not (edition := self._current()):
             return []
         catalogue, slots = edition.catalogue, edition.model.shape.history
@@ -105,10 +130,10 @@ class Client:
                 self._trends = name, Trends.stored(db)
         unread = catalogue.live.copy()
         unread[catalogue.find(clicks)] = False
-        if isinstance(among, int):
-            rows = catalogue.newest[unread[catalogue.newest]][: max(among, count)]
+        if isinstance(choice, int):
+            rows = catalogue.newest[unread[catalogue.newest]][: max(choice, count)]
         else:
-            rows = catalogue.find(_ids(among))
+            rows = catalogue.find(choice)
             rows = rows[unread[rows]]
         history = catalogue.gather(clicks[-slots:], slots, kept)
         scores = edition.model.scores(catalogue, history, rows)
@@ -118,7 +143,8 @@ class Client:
 
     def record(self, shown: Articles, clicked: Articles = ()) -> None:
         """Store an impression; it is on disk when this returns. Give articles, or their ids."""
-        shown_ids, clicked_ids = _ids(shown), _ids(clicked)
+        shown_ids = _ids("shown", shown)
+        clicked_ids = _ids("clicked", clicked)
         if len(shown_ids) > MAX_SHOWN:
             raise InputError(
                 f"an impression may have {MAX_SHOWN:,} articles, not {len(shown_ids):,}"
@@ -128,6 +154,8 @@ class Client:
         if shown_ids:
             with self._store.writing() as db:
                 History(db, self.policy.retention_days).record(shown_ids, clicked_ids)
+            with suppress(StorageError):  # if a sync had no time for it. The impression is safe
+                self._keep_needed_vectors(Stop())
 
     @property
     def clicks(self) -> list[str]:
@@ -152,8 +180,9 @@ class Client:
 
     @training.setter
     def training(self, allowed: bool) -> None:
+        allowed = switch("training", allowed)
         with self._store.writing() as db:
-            db.execute("UPDATE device SET training = ?", (bool(allowed),))
+            db.execute("UPDATE device SET training = ?", (allowed,))
 
     @property
     def model_version(self) -> int | None:
@@ -174,8 +203,7 @@ class Client:
 
         Call it on a schedule, never because of a click: the server sees when a device calls.
         """
-        if not 0 < wait <= MAX_WAIT_SECONDS:
-            raise InputError(f"wait must be above 0 and at most {MAX_WAIT_SECONDS:g} seconds")
+        wait = positive_number("wait", wait, MAX_WAIT_SECONDS)
         try:
             notice, edition = self._sync()
         except (RefusalError, NetworkError, StorageError) as error:
@@ -210,6 +238,7 @@ class Client:
         That is charged to the budget. Without `personal`, or if the reader has opted out, the
         query is only noise, and is free. Call it on a schedule, never because of a click.
         """
+        personal = switch("personal", personal)
         if not self.policy.recall_epsilon:
             raise InputError("recall is off unless the policy has a recall_epsilon")
         _, edition = self._sync()
@@ -218,54 +247,83 @@ class Client:
                 self._store, self.policy, self._online(), edition, personal and self.training
             )
             self._move_to((own, edition.names[1]), edition)
+            self._tidy()
 
     def start(self, every: float = 900.0, report: Callable[[Outcome], None] | None = None) -> None:
         """Sync and participate in the background, about `every` seconds apart, until `close`."""
         connection = self._online()
-        if not every > 0 or self._background:
-            raise InputError("every must be above 0, and a client can be started only once")
+        every = positive_number("every", every, LONGEST_INTERVAL)
+        if report is not None and not callable(report):
+            raise InputError(f"report must be a function, not {report!r}")
+        if self._background:
+            raise InputError("a client can be started only once")
 
         def loop() -> None:
             pause = every
             while True:
-                try:
-                    outcome = self.participate(min(max(every, 60), MAX_WAIT_SECONDS))
-                except StorageError as error:
-                    outcome = Outcome.of(error)
-                if report and not connection.closed.is_set():
-                    report(outcome)
+                outcome = self._participate_safely(min(max(every, 60), MAX_WAIT_SECONDS))
                 failed = outcome.status == "offline"
                 pause = max(every, min(2 * pause, 16 * every, LONGEST_PAUSE)) if failed else every
-                if connection.closed.wait(pause * random.uniform(0.75, 1.25)):
+                # Set before the app's code runs, which may take a time that depends on clicks.
+                due = time.monotonic() + pause * random.uniform(0.75, 1.25)
+                if report and not connection.closed.is_set():
+                    try:
+                        report(outcome)
+                    except Exception:
+                        log.exception("The function that was given as report failed")
+                if connection.closed.wait(due - time.monotonic()):
                     return
 
         self._background = threading.Thread(target=loop, name="fednews", daemon=True)
         self._background.start()
 
+    def _participate_safely(self, wait: float) -> Outcome:
+        """No failure may end the background thread, since nothing would start it again."""
+        try:
+            return self.participate(wait)
+        except StorageError as error:
+            return Outcome.of(error)
+        except Exception as error:
+            log.exception("Taking part failed")
+            return Outcome.of(error)
+
     def _sync(self) -> tuple[pb.Notice, Edition]:
+        """From its first message to its last, nothing here reads a click."""
         with self._syncing:
+            old = self._current()
             notice = self._online().look()
-            names, edition = (notice.manifest, notice.model), self._current()
+            names = notice.manifest, notice.model
             if self.policy.recall_epsilon:
-                names = own_manifest(self._store, self._online(), names[1], edition), names[1]
+                names = own_manifest(self._store, self._online(), names[1], old), names[1]
+            edition = old
             if not edition or edition.names != names:
                 try:
-                    edition = self._move_to(names, edition)
+                    edition = self._move_to(names, old)
                 except MissingFileError:
-                    edition = self._move_to(names, edition)
+                    edition = self._move_to(names, old)
             if notice.trends != self._device().trends:
                 self._fetch_trends(notice.trends)
             self._enrol()
+            if old and edition is not old:
+                self._tidy()
             return notice, edition
 
     def _move_to(self, names: tuple[bytes, bytes], old: Edition | None) -> Edition:
         edition = Edition.download(self._store, self._online(), names, old)
         with self._store.writing() as db:
-            history = History(db, self.policy.retention_days)
-            history.expire()
-            edition.adopt(db, history, old)
+            edition.adopt(db, old)
         self._edition = edition
         return edition
+
+    def _tidy(self) -> None:
+        """What does not fit in the time is left for the next `record`, and nothing is lost."""
+
+        def work(stop: Stop) -> None:
+            self._expire(stop)
+            self._keep_needed_vectors(stop)
+
+        # Half is for the disk, which cannot be stopped while it commits.
+        on_time(work, TIDY_SECONDS, self._online().closed, share=0.5)
 
     def _fetch_trends(self, name: bytes) -> None:
         content = self._online().fetch([name])[name] if name else b""
@@ -298,12 +356,22 @@ class Client:
         with self._store.reading() as db:
             return DeviceRecord.read(db)
 
-    def _expire(self) -> None:
+    def _expire(self, stop: Stop) -> None:
         with self._store.reading() as db:
-            due = History(db, self.policy.retention_days).has_expired
-        if due:
-            with suppress(StorageError), self._store.writing() as db:  # a full disk can still rank
+            is_due = History(db, self.policy.retention_days).is_due_to_expire
+        if is_due:
+            with self._store.writing() as db:
+                stop.watch(db)
                 History(db, self.policy.retention_days).expire()
+
+    def _keep_needed_vectors(self, stop: Stop) -> None:
+        with self._store.reading() as db:
+            is_due = has_departed(db)
+        if is_due and (edition := self._current()):
+            with self._store.writing() as db:
+                stop.watch(db)
+                # All that is stored counts, because a wrong clock may be hiding some of it.
+                edition.keep_needed_vectors(db, History(db, math.inf))
 
     def _online(self) -> Connection:
         if not self._connection:
@@ -311,10 +379,16 @@ class Client:
         return self._connection
 
 
-def _ids(articles: Articles) -> list[str]:
-    if isinstance(articles, str | Article):
-        raise InputError("give a list of articles, even for one")
+def _path(name: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be a file's path, not {value!r}")
+    return Path(value)
+
+
+def _ids(name: str, articles: object) -> list[str]:
+    if isinstance(articles, str) or not isinstance(articles, Iterable):
+        raise InputError(f"as {name}, give a list of articles, even for one")
     ids = [each.id if isinstance(each, Article) else each for each in articles]
     if not all(isinstance(id_, str) and 0 < len(id_) <= MAX_ID_LENGTH for id_ in ids):
         raise InputError(f"an article's id must be text, of 1 to {MAX_ID_LENGTH:,} characters")
-    return list(dict.fromkeys(ids))
+    return list(dict.fromkeys(map(str, ids)))  # numpy's strings too

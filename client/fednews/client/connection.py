@@ -55,17 +55,14 @@ class Connection:
         ]
         self._credentials = None
         if authority or not calls.is_loopback(host):
-            trusted = authority.read_bytes() if authority else None
-            if trusted is not None and b"BEGIN CERTIFICATE" not in trusted:
-                raise InputError(f"{authority} holds no certificate in PEM format")
+            trusted = _certificates(authority) if authority else None
             self._credentials = grpc.ssl_channel_credentials(trusted)
-        if files:
-            url = urlsplit(files)
-            if url.scheme not in ["https", *["http"] * calls.is_loopback(url.hostname or "")]:
-                raise InputError(f"files must be an https address, not {files!r}")
+        if files and not _is_safe_address(files):
+            raise InputError(f"files must be an https address, not {files!r}")
         self.closed = threading.Event()
         self.transfers: deque[Transfer] = deque(maxlen=1000)
         self._channels: set[grpc.Channel] = set()
+        self.silent_until = 0.0  # on the monotonic clock. No call starts earlier
 
     def close(self) -> None:
         """End the calls that are under way."""
@@ -74,6 +71,8 @@ class Connection:
             channel.close()
 
     def look(self) -> pb.Notice:
+        """Ask for the notice, with which every exchange begins."""
+        time.sleep(max(0.0, self.silent_until - time.monotonic()))
         notice = calls.parse(
             pb.Notice, self._ask("Look", pb.LookRequest(), "request for the notice")
         )
@@ -183,6 +182,26 @@ class Connection:
 
     def _note(self, what: str, sent: int, received: int) -> None:
         self.transfers.append(Transfer(datetime.now(UTC), what, sent, received))
+
+
+def _certificates(path: Path) -> bytes:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the authority {path}: {error.strerror}") from error
+    if b"BEGIN CERTIFICATE" not in content:
+        raise InputError(f"{path} holds no certificate in PEM format")
+    return content
+
+
+def _is_safe_address(address: str) -> bool:
+    try:
+        url = urlsplit(address)
+    except ValueError:
+        return False
+    if url.scheme == "http":
+        return calls.is_loopback(url.hostname or "")
+    return url.scheme == "https" and bool(url.hostname)
 
 
 @dataclass

@@ -12,6 +12,7 @@ from fednews.client.connection import Connection
 from fednews.client.graph import Graph
 from fednews.client.history import Example, History
 from fednews.client.model import Model
+from fednews.client.store import DeviceRecord
 from fednews.shared.database import Database
 from fednews.shared.errors import RefusalError, StorageError
 from fednews.shared.gateway import gateway_pb2 as pb
@@ -72,36 +73,54 @@ class Edition:
         return cls.load(store, names)
 
     def kept(self, db: sqlite3.Connection) -> dict[str, bytes]:
-        query = "SELECT article, vector FROM kept WHERE space = ? AND length(vector) = ?"
-        return dict(db.execute(query, (self.catalogue.space, self.catalogue.dim + 8)))
+        """Return the packed vectors that are held for articles which have left the catalogue."""
+        vectors: dict[str, bytes] = {}
+        for table in ("kept", "departed"):
+            query = f"SELECT article, vector FROM {table} WHERE space = ? AND length(vector) = ?"
+            vectors.update(db.execute(query, (self.catalogue.space, self.catalogue.dim + 8)))
+        return vectors
 
     def examples(self, history: History, kept: dict[str, bytes]) -> list[Example]:
         return history.examples(self.model.shape, lambda ids: self.catalogue.known(ids, kept))
 
-    def adopt(self, db: sqlite3.Connection, history: History, old: "Edition | None") -> None:
-        """Make this the store's edition, and drop all other files."""
+    def adopt(self, db: sqlite3.Connection, old: "Edition | None") -> None:
+        """Make this the store's edition, and drop all other files. It reads no click.
+
+        No device asks for an article by id, so the vectors of all that leave are set aside.
+        """
         stored = _names(db)
         if not self.files <= stored:
             raise MissingFileError("another process is syncing this store")
-        if old and old.catalogue is not self.catalogue:
-            self._keep_vectors(db, history, old)
+        if old and old.catalogue.space == self.catalogue.space:
+            rows = old.catalogue.rows_missing_from(self.catalogue)
+            vectors = old.catalogue.vectors(rows, len(rows))
+            departed = (
+                (old.catalogue.article(row).id, self.catalogue.space, vectors.take([i]).pack())
+                for i, row in enumerate(rows.tolist())
+            )
+            db.executemany("REPLACE INTO departed VALUES (?, ?, ?)", departed)
         db.executemany("DELETE FROM files WHERE name = ?", [[n] for n in stored - self.files])
         db.execute("UPDATE device SET manifest = ?, model = ?", self.names)
 
-    def _keep_vectors(self, db: sqlite3.Connection, history: History, old: "Edition") -> None:
-        """No device asks for an article by id, so it keeps those that its history still reads."""
-        kept = old.kept(db)
+    def keep_needed_vectors(self, db: sqlite3.Connection, history: History) -> None:
+        """Of the articles that have left, keep only those that the history still reads."""
+        device = DeviceRecord.read(db)
+        if (device.manifest, device.model) != self.names:  # another process has moved on
+            return
+        held = self.kept(db)
         needed = set(history.clicks(self.model.shape.history))
-        for example in old.examples(history, kept):
+        for example in self.examples(history, held):
             needed.update(example.history, example.candidates)
-        held = old.catalogue.known(list(needed), kept)
-        leaving = set(held) - set(self.catalogue.known(held, {}))
+        db.execute("DELETE FROM departed")
         db.execute("DELETE FROM kept")
-        if leaving and old.catalogue.space == self.catalogue.space:
-            for article, impression in history.last_impressions(leaving).items():
-                vector = old.catalogue.gather([article], 1, kept).pack()
-                row = (article, self.catalogue.space, vector, impression)
-                db.execute("INSERT INTO kept VALUES (?, ?, ?, ?)", row)
+        for article, impression in history.last_impressions(needed & held.keys()).items():
+            row = (article, self.catalogue.space, held[article], impression)
+            db.execute("INSERT INTO kept VALUES (?, ?, ?, ?)", row)
+
+
+def has_departed(db: sqlite3.Connection) -> bool:
+    """Whether any vectors are waiting for `Edition.keep_needed_vectors`."""
+    return bool(db.execute("SELECT 1 FROM departed").fetchone())
 
 
 def own_manifest(

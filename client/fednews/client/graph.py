@@ -5,6 +5,7 @@ and the memory that it takes does not depend on clicks.
 """
 
 import os
+import sqlite3
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,6 +30,7 @@ ARITHMETIC = b"""Abs Add And Cast Clip Concat Equal Erf Exp Gather GatherElement
 # Their later inputs set the shape of the result, and so must be constants.
 RESHAPING = b"""Expand Pad ReduceMax ReduceMean ReduceSum Reshape Slice Split Squeeze TopK
     Unsqueeze""".split()
+_INSTRUCTIONS_BETWEEN_CHECKS = 16  # of SQLite's machine: a row or two
 
 
 class Graph:
@@ -57,7 +59,7 @@ class Graph:
 
 
 class Stop:
-    """Call it, from any thread, to end a run."""
+    """Call it, from any thread, to end a computation: its graphs, its queries and its loops."""
 
     def __init__(self) -> None:
         self.options = onnxruntime.RunOptions()
@@ -65,6 +67,15 @@ class Stop:
 
     def __call__(self) -> None:
         self.options.terminate = True
+
+    def check(self) -> None:
+        """Leave a loop, if the computation has been ended."""
+        if self.options.terminate:
+            raise TimeoutError
+
+    def watch(self, db: sqlite3.Connection) -> None:
+        """Make the queries of this connection fail, once the computation has been ended."""
+        db.set_progress_handler(lambda: self.options.terminate, _INSTRUCTIONS_BETWEEN_CHECKS)
 
 
 def _inspect(model: onnx.Model) -> None:

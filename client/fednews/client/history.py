@@ -1,16 +1,24 @@
 """What a reader was shown and clicked. It never leaves the store."""
 
 import json
+import math
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from fednews.client.policy import DAY
+from fednews.client import clock
+from fednews.client.policy import DAY, Policy
 from fednews.shared.catalogue import InputShape
 
-_CLICKS = "clicks JOIN impressions ON impressions.id = impression WHERE time > :oldest"
+# A list that is recorded again this soon is still the same impression.
+SAME_IMPRESSION_SECONDS = 3600
+_CLICKS = (
+    "clicks JOIN impressions ON impressions.id = impression"
+    " WHERE time > :oldest AND time <= :newest"
+)
+_SAME_LIST = "substr(shown, 1, 40) = substr(:shown, 1, 40) AND shown = :shown"
 Known = Callable[[list[str]], list[str]]  # picks the articles that have a vector
 
 
@@ -26,29 +34,59 @@ class History:
 
     def __init__(self, db: sqlite3.Connection, retention_days: float) -> None:
         self._db = db
-        self._oldest = time.time() - retention_days * DAY
+        self._retention = retention_days * DAY
+        self._oldest = time.time() - self._retention
+        self._newest = math.inf
+
+    @classmethod
+    def for_upload(cls, db: sqlite3.Connection, policy: Policy, period_start: float) -> "History":
+        """Return what an upload may read, if it is charged to a period from `period_start` on.
+
+        Every upload that reads a click then counts all earlier ones that did. So a click never
+        costs more than one budget, however often that renews.
+        """
+        history = cls(db, policy.retention_days)
+        if policy.renew_days:
+            history._oldest = max(history._oldest, period_start)
+            history._newest = time.time()
+        return history
 
     def record(self, shown: list[str], clicked: list[str]) -> None:
-        """Clicks on the feed that was recorded last are added to its impression."""
+        """Store an impression, or add clicks to a recent one of the same list.
+
+        A click on a list is stored once, and keeps its first time, however often it is repeated.
+        """
         self.expire()
-        db, text = self._db, json.dumps(shown)
-        last = db.execute("SELECT id, shown FROM impressions ORDER BY id DESC LIMIT 1").fetchone()
-        if last and last[1] == text:
-            impression = last[0]
-            db.execute("UPDATE impressions SET time = ? WHERE id = ?", (time.time(), impression))
-        else:
+        db, now = self._db, time.time()
+        terms = {
+            "shown": json.dumps(shown),
+            "oldest": self._oldest,
+            "newest": self._newest,
+            "recent": max(self._oldest, now - SAME_IMPRESSION_SECONDS),
+        }
+        earlier = db.execute(f"SELECT article FROM {_CLICKS} AND {_SAME_LIST}", terms)
+        known = {article for [article] in earlier}
+        query = f"SELECT max(id) FROM impressions WHERE {_SAME_LIST} AND time > :recent"
+        [impression] = db.execute(query, terms).fetchone()
+        if impression is None:
             insert = "INSERT INTO impressions (time, shown) VALUES (?, ?)"
-            impression = db.execute(insert, (time.time(), text)).lastrowid
-        rows = [(impression, article) for article in clicked]
+            impression = db.execute(insert, (now, terms["shown"])).lastrowid
+        rows = [(impression, article) for article in clicked if article not in known]
         db.executemany("INSERT OR IGNORE INTO clicks (impression, article) VALUES (?, ?)", rows)
 
     @property
-    def has_expired(self) -> bool:
+    def is_due_to_expire(self) -> bool:
+        """Whether `expire` has anything to write."""
+        if not self._db.execute("SELECT 1 FROM impressions").fetchone():
+            return False
         query = "SELECT 1 FROM impressions WHERE time <= ?"
-        return bool(self._db.execute(query, (self._oldest,)).fetchone())
+        has_expired = self._db.execute(query, (self._oldest,)).fetchone()
+        return bool(has_expired) or not clock.is_up_to_date(self._db)
 
     def expire(self) -> None:
-        self._db.execute("DELETE FROM impressions WHERE time <= ?", (self._oldest,))
+        """Erase what is past its retention by a time that can be trusted."""
+        oldest = clock.trusted_time(self._db) - self._retention
+        self._db.execute("DELETE FROM impressions WHERE time <= ?", (oldest,))
 
     def erase(self) -> None:
         self._db.execute("DELETE FROM impressions")
@@ -59,15 +97,19 @@ class History:
         rows = self._db.execute(
             f"SELECT article FROM {_CLICKS} AND impression < :before"
             " ORDER BY clicks.id DESC LIMIT :count",
-            {"oldest": self._oldest, "before": before, "count": count},
+            {"oldest": self._oldest, "newest": self._newest, "before": before, "count": count},
         )
         return [article for [article] in rows][::-1]
 
     def last_impressions(self, articles: set[str]) -> dict[str, int]:
         """Return the impression in which each of these articles was last shown."""
         found: dict[str, int] = {}
-        for impression, shown in self._db.execute("SELECT id, shown FROM impressions ORDER BY id"):
-            found |= dict.fromkeys(articles.intersection(json.loads(shown)), impression)
+        rows = self._db.execute("SELECT id, shown FROM impressions ORDER BY id DESC")
+        for impression, shown in rows:
+            if len(found) == len(articles):
+                break
+            for article in articles.intersection(json.loads(shown)):
+                found.setdefault(article, impression)
         return found
 
     def examples(self, shape: InputShape, known: Known, since: float = 0) -> list[Example]:
@@ -78,7 +120,7 @@ class History:
         rows = self._db.execute(
             f"SELECT impression, shown, json_group_array(article) FROM {_CLICKS}"
             " GROUP BY impression ORDER BY impression DESC",
-            {"oldest": max(self._oldest, since)},
+            {"oldest": max(self._oldest, since), "newest": self._newest},
         )
         for impression, shown_text, clicked_text in rows:
             shown, clicked = known(json.loads(shown_text)), set(json.loads(clicked_text))

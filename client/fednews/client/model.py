@@ -39,7 +39,9 @@ class Model:
         slots.put(slice(start), history)
         inputs = {name: array[None] for name, array in slots._asdict().items()}
         scores = np.empty(len(candidates) + block, np.float32)
+        stop = stop or Stop()
         for first in range(0, len(candidates), block):
+            stop.check()
             part = slice(first, first + block)
             slots.put(slice(start, None), catalogue.vectors(candidates[part], block))
             scores[part] = self._score.run({"weights": self.weights, **inputs}, block, stop)
@@ -58,7 +60,9 @@ class Model:
         width = shape.history + shape.candidates
         slots = Vectors.empty(shape.impressions * width, catalogue.dim)
         clicked = np.zeros((shape.impressions, shape.candidates), np.float32)
+        stop = stop or Stop()
         for i, example in enumerate(examples):
+            stop.check()
             middle = i * width + shape.history
             history = catalogue.gather(example.history, shape.history, kept)
             slots.put(slice(i * width, middle), history)

@@ -19,7 +19,7 @@ from fednews.client.graph import Stop
 from fednews.client.history import History
 from fednews.client.policy import Policy
 from fednews.client.slot import on_time
-from fednews.client.spending import Account
+from fednews.client.spending import Account, period_start
 from fednews.client.store import DeviceRecord
 from fednews.client.trends import recent_examples, trend_vector
 from fednews.shared import trending, wire
@@ -56,7 +56,7 @@ class Outcome:
 
 
 class Participation:
-    """In a round of training, or in a window of trending."""
+    """One device's attempt to join a training round or a trending window."""
 
     def __init__(
         self,
@@ -70,6 +70,7 @@ class Participation:
         self._store, self._policy, self._connection = store, policy, connection
         self._edition, self._device = edition, device
         self._offer, self._charged, self._began = offer, False, time.time()
+        self._period_start = period_start(policy)
         self._name, self._weights_hash = edition.names[1], hash_weights(edition.model.weights)
         if isinstance(offer, pb.TrendOffer):
             self._name = self._weights_hash = trending.Window(offer.window).name
@@ -98,11 +99,13 @@ class Participation:
         proposed = wire.decode_mechanism(offer.mechanism)
         self._policy.check(proposed)
         with self._store.reading() as db:
-            Account(db, self._policy).check(proposed)
+            Account(db, self._policy, self._period_start).check(proposed)
         if proposed.length > calls.MAX_LENGTH:
             raise RefusalError(f"the round's vector has over {calls.MAX_LENGTH:,} values")
-        compute, seconds = partial(self._compute, proposed.length), self._policy.compute_seconds
-        vector = on_time(compute, proposed.length, seconds, self._connection.closed)
+        compute = partial(self._compute, proposed.length)
+        vector = on_time(compute, self._policy.compute_seconds, self._connection.closed)
+        if vector is None or vector.shape != (proposed.length,):
+            vector = np.zeros(proposed.length, np.float32)
         stage = (
             offer.stage_seconds
             if 0 < offer.stage_seconds < calls.MAX_STAGE_SECONDS
@@ -120,7 +123,9 @@ class Participation:
     def _compute(self, length: int, stop: Stop) -> NDArray[np.float32]:
         edition, offer = self._edition, self._offer
         with self._store.reading() as db:
-            kept, history = edition.kept(db), History(db, self._policy.retention_days)
+            stop.watch(db)
+            kept = edition.kept(db)
+            history = History.for_upload(db, self._policy, self._period_start)
             if isinstance(offer, pb.TrendOffer):
                 since = max(self._device.trended, self._began - offer.recent)
                 examples = recent_examples(edition, history, since)
@@ -156,9 +161,12 @@ class Participation:
             if not now.training:
                 raise RefusalError(OPTED_OUT)
             is_window = isinstance(self._offer, pb.TrendOffer)
-            Account(db, self._policy).charge(mechanism, invitation.round_id, trending=is_window)
+            account = Account(db, self._policy, self._period_start)
+            account.charge(mechanism, invitation.round_id, trending=is_window)
             if is_window:
                 db.execute("UPDATE device SET trended = ?", (self._began,))
         self._charged = True
-        upload = mechanism.privatise(vector * (now.erasures == self._device.erasures), Randomness())
+        if now.erasures != self._device.erasures:
+            vector = np.zeros_like(vector)
+        upload = mechanism.privatise(vector, Randomness())
         return DeviceRound.join(invitation, upload, self._weights_hash, self._identity)

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from fednews.shared.accounting import MIN_EPSILON, Budget
+from fednews.shared.accounting import MIN_EPSILON, Budget, require_small_delta
+from fednews.shared.arguments import number, positive_number, whole_number
 from fednews.shared.errors import InputError, RefusalError
 from fednews.shared.mechanism import MAX_COHORT, Mechanism
 
@@ -13,6 +14,8 @@ DAY = 86_400
 
 @dataclass(frozen=True)
 class Policy:
+    """The most that a device gives away, and on what terms. docs/sdk.md explains each field."""
+
     epsilon: float = 2.0
     delta: float = 1e-6
     min_cohort: int = 50
@@ -20,24 +23,31 @@ class Policy:
     # The rest are for the SDK.
     renew_days: float | None = None  # the budget covers any stretch this long, and not a lifetime
     retention_days: float = 90.0
-    compute_seconds: float = 1.0  # the time that an update is given, and always takes
+    compute_seconds: float = 1.0  # the time that computing an update always takes
     recall_epsilon: float | None = None  # of one query alone. If set, the catalogue is not synced
 
     def __post_init__(self) -> None:
+        checked: dict[str, float] = {
+            "epsilon": number("epsilon", self.epsilon),
+            "delta": number("delta", self.delta),
+            "min_cohort": whole_number("min_cohort", self.min_cohort, 2, MAX_COHORT),
+            "tolerated_colluders": number("tolerated_colluders", self.tolerated_colluders),
+            "retention_days": positive_number("retention_days", self.retention_days),
+            "compute_seconds": positive_number("compute_seconds", self.compute_seconds, DAY),
+        }
+        if self.renew_days is not None:
+            checked["renew_days"] = positive_number("renew_days", self.renew_days)
+        if self.recall_epsilon is not None:
+            checked["recall_epsilon"] = number("recall_epsilon", self.recall_epsilon)
+        for name, value in checked.items():  # SQLite cannot hold numpy's numbers
+            object.__setattr__(self, name, value)
+        require_small_delta(self.delta)
         Budget(self.epsilon, self.delta)
-        if (
-            self.recall_epsilon is not None
-            and not MIN_EPSILON <= self.recall_epsilon <= self.epsilon
-        ):
+        recall = self.recall_epsilon
+        if recall is not None and not MIN_EPSILON <= recall <= self.epsilon:
             raise InputError(f"recall_epsilon must be from {MIN_EPSILON} to epsilon")
-        if not (isinstance(self.min_cohort, int) and 2 <= self.min_cohort <= MAX_COHORT):
-            raise InputError(f"min_cohort must be a whole number from 2 to {MAX_COHORT:,}")
         if not 0 <= self.tolerated_colluders < 1:
             raise InputError("tolerated_colluders is a share, from 0 to under 1")
-        for name in ("renew_days", "retention_days", "compute_seconds"):
-            value = getattr(self, name)
-            if not ((value is None and name == "renew_days") or 0 < (value or 0) < math.inf):
-                raise InputError(f"{name} must be a number above 0, not {value}")
 
     @cached_property
     def budget(self) -> Budget:

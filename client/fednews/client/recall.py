@@ -3,13 +3,15 @@
 import os
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fednews.client.connection import Connection
 from fednews.client.edition import Edition, store_manifest
+from fednews.client.graph import Stop
 from fednews.client.history import History
 from fednews.client.policy import Policy
-from fednews.client.slot import Vector, on_time
-from fednews.client.spending import Account
+from fednews.client.slot import on_time
+from fednews.client.spending import Account, period_start
 from fednews.shared.accounting import Budget
 from fednews.shared.catalogue import dequantise
 from fednews.shared.database import Database
@@ -37,17 +39,24 @@ def recall(
     basis = np.frombuffer(terms.basis, "<f4").reshape(count, -1)
     mechanism = query_mechanism(Budget(policy.recall_epsilon, policy.delta), length)
 
-    def compute(_: object) -> Vector:
-        with store.reading() as db, np.errstate(all="ignore"):
-            clicks = History(db, policy.retention_days).clicks(edition.model.shape.history)
-            history = catalogue.gather(clicks, len(clicks), edition.kept(db))
-            return describe(dequantise(*history[:2]), basis, terms.vectors)
+    since = period_start(policy)
 
-    vector = np.zeros(length, np.float32)
+    def compute(stop: Stop) -> NDArray[np.float32]:
+        with store.reading() as db:
+            stop.watch(db)
+            clicks = History.for_upload(db, policy, since).clicks(edition.model.shape.history)
+            kept = edition.kept(db)
+        history = catalogue.gather(clicks, len(clicks), kept)
+        with np.errstate(all="ignore"):
+            return describe(dequantise(*history[:2]), basis, terms.vectors).reshape(length)
+
+    vector = None
     if personal:
         with store.writing() as db:
-            Account(db, policy).charge(mechanism, os.urandom(16), is_recall=True)
-        vector = on_time(compute, length, policy.compute_seconds, connection.closed)
+            Account(db, policy, since).charge(mechanism, os.urandom(16), is_recall=True)
+        vector = on_time(compute, policy.compute_seconds, connection.closed)
+    if vector is None:
+        vector = np.zeros(length, np.float32)
     query = mechanism.privatise(vector, Randomness()).astype("<i4").tobytes()
     answer = connection.recall(pb.Query(weights=query))
     if answer.articles > MAX_RECALLED:

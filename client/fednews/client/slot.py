@@ -4,26 +4,32 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TypeVar
 
 from fednews.client.graph import Stop
 
-Vector = NDArray[np.float32]
+Result = TypeVar("Result")
 
 
 def on_time(
-    compute: Callable[[Stop], Vector], length: int, seconds: float, closed: threading.Event
-) -> Vector:
-    """An error or an overrun gives zeros, at the same moment as success would."""
-    due, results, stop = time.monotonic() + seconds, [np.zeros(length, np.float32)], Stop()
+    work: Callable[[Stop], Result], seconds: float, closed: threading.Event, share: float = 0.8
+) -> Result | None:
+    """Return after exactly `seconds`: with the result, or None after an error or an overrun.
 
-    def work() -> None:
-        with suppress(Exception):
-            results.append(compute(stop).reshape(length))
+    The work is stopped when it has had its `share` of the time. The rest is for it to let go of
+    the store and the interpreter, either of which would hold up the device's next message.
+    """
+    start = time.monotonic()
+    stop = Stop()
+    results: list[Result] = []
 
-    threading.Thread(target=work, name="fednews-compute").start()
-    closed.wait(due - time.monotonic())
+    def run() -> None:
+        with suppress(Exception):  # its cause may depend on clicks
+            results.append(work(stop))
+
+    threading.Thread(target=run, name="fednews-compute").start()
+    closed.wait(start + share * seconds - time.monotonic())
+    finished = results.copy()  # what comes later may have been cut short
     stop()
-    return results[-1]
+    closed.wait(start + seconds - time.monotonic())
+    return finished[0] if finished else None

@@ -28,15 +28,23 @@ class Spending:
     windows: int  # of trending
 
 
-class Account:
-    """Works inside one transaction. No code deletes or lowers a charge."""
+def period_start(policy: Policy) -> float:
+    """Return the time after which charges count against the budget now."""
+    return time.time() - policy.renew_days * DAY if policy.renew_days else -math.inf
 
-    def __init__(self, db: sqlite3.Connection, policy: Policy) -> None:
+
+class Account:
+    """Works inside one transaction. No code deletes or lowers a charge.
+
+    For an upload, `since` is the `period_start` that its vector was computed under.
+    """
+
+    def __init__(self, db: sqlite3.Connection, policy: Policy, since: float | None = None) -> None:
         self._db = db
         # Costs add up at one order only, so the first charge's stays when the policy changes.
         [order] = db.execute("SELECT min(renyi_order) FROM charges").fetchone()
         self._budget = replace(policy.budget, fixed_order=order) if order else policy.budget
-        self._since = time.time() - policy.renew_days * DAY if policy.renew_days else -math.inf
+        self._since = period_start(policy) if since is None else since
 
     def check(self, mechanism: Mechanism) -> tuple[float, float]:
         """Return the round's cost, worked out here, or refuse it."""

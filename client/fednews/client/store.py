@@ -8,13 +8,15 @@ from pathlib import Path
 from fednews.shared.database import Database
 
 _APPLICATION_ID = int.from_bytes(b"fnws")
-_FORMAT_1 = [
+_FORMAT_2 = [
     """CREATE TABLE device (
         identity BLOB NOT NULL, token_hash BLOB, training INTEGER NOT NULL DEFAULT 1,
-        erasures INTEGER NOT NULL DEFAULT 0, manifest BLOB, model BLOB)""",
+        erasures INTEGER NOT NULL DEFAULT 0, manifest BLOB, model BLOB,
+        trends BLOB NOT NULL DEFAULT x'', trended REAL NOT NULL DEFAULT 0)""",
     """CREATE TABLE charges (
         round_id BLOB PRIMARY KEY, time REAL NOT NULL, renyi_order INTEGER NOT NULL,
-        renyi REAL NOT NULL, exposure REAL NOT NULL, cohort INTEGER NOT NULL)""",
+        renyi REAL NOT NULL, exposure REAL NOT NULL, cohort INTEGER NOT NULL,
+        trending INTEGER NOT NULL DEFAULT 0)""",
     "CREATE TABLE impressions (id INTEGER PRIMARY KEY, time REAL NOT NULL, shown TEXT NOT NULL)",
     "CREATE INDEX impressions_by_time ON impressions (time)",
     """CREATE TABLE clicks (
@@ -27,13 +29,17 @@ _FORMAT_1 = [
         article TEXT PRIMARY KEY, space BLOB NOT NULL, vector BLOB NOT NULL,
         impression INTEGER NOT NULL REFERENCES impressions ON DELETE CASCADE)""",
     "CREATE INDEX kept_by_impression ON kept (impression)",
-]
-_FORMAT_2 = [
-    "ALTER TABLE charges ADD COLUMN trending INTEGER NOT NULL DEFAULT 0",
-    "ALTER TABLE device ADD COLUMN trends BLOB NOT NULL DEFAULT x''",
-    "ALTER TABLE device ADD COLUMN trended REAL NOT NULL DEFAULT 0",
     "CREATE TABLE trends (content BLOB NOT NULL)",
     "INSERT INTO trends VALUES (x'')",
+]
+_FORMAT_3 = [
+    # Vectors of all articles that have just left, until it is known which of them to keep.
+    "CREATE TABLE departed (article TEXT PRIMARY KEY, space BLOB NOT NULL, vector BLOB NOT NULL)",
+    # See clock.py.
+    "CREATE TABLE clock (trusted REAL, doubted REAL)",
+    "INSERT INTO clock SELECT max(time), NULL FROM impressions",
+    # To find a list that is recorded again.
+    "CREATE INDEX impressions_by_start ON impressions (substr(shown, 1, 40))",
 ]
 
 
@@ -56,5 +62,5 @@ class DeviceRecord:
 def open_store(path: Path) -> Database:
     store = Database(path.absolute(), "reader's store")
     first_row = f"INSERT INTO device (identity) VALUES (x'{os.urandom(32).hex()}')"
-    store.prepare([[*_FORMAT_1, first_row], _FORMAT_2], _APPLICATION_ID)
+    store.prepare({2: [*_FORMAT_2, first_row], 3: _FORMAT_3}, _APPLICATION_ID)
     return store

@@ -25,7 +25,7 @@ class StoredLedger(Ledger):
     def __init__(self, path: Path, budget: Budget, reader_ids: list[str]) -> None:
         super().__init__(budget, len(reader_ids))
         self._database, self._reader_ids = Database(path, "ledger"), reader_ids
-        self._database.prepare([_FORMAT_1])
+        self._database.prepare({1: _FORMAT_1})
         with self._database.writing() as db:
             terms = (budget.epsilon, budget.delta, budget.order)
             if not db.execute("SELECT 1 FROM terms").fetchone():

@@ -16,8 +16,6 @@ from fednews.server.weights_file import read_weights, write_weights
 from fednews.shared.atomic import atomic_file
 from fednews.shared.errors import InputError
 
-FORMAT = 1
-
 
 @dataclass
 class Tally:
@@ -51,10 +49,9 @@ class Checkpoint(Unsaved):
         self._saved = time.monotonic()
         if not self._path.exists():
             return
-        description, tensors = read_weights(self._path, FORMAT)
-        # An earlier release's lacks some, and its rounds were charged with nothing reserved.
-        saved = {"trending_share": 0.0} | description["terms"]
-        changed = [name for name, value in self._terms.items() if saved.get(name, value) != value]
+        description, tensors = read_weights(self._path)
+        saved = description["terms"]
+        changed = [name for name, value in saved.items() if self._terms.get(name) != value]
         if not changed:
             self.tally, self.tensors = Tally(**description["tally"]), tensors
         elif not discard_other:
@@ -68,7 +65,7 @@ class Checkpoint(Unsaved):
         if not now and time.monotonic() < self._saved + 60:
             return
         self._saved = time.monotonic()
-        description = {"format": FORMAT, "terms": self._terms, "tally": asdict(self.tally)}
+        description = {"terms": self._terms, "tally": asdict(self.tally)}
         with atomic_file(self._path) as draft:
             write_weights(draft, description, tensors)
 

@@ -123,6 +123,7 @@ class NewsModel(NewsSide):
         counts = Counter(articles.categories)
         categories = sorted(counts, key=lambda name: (-counts[name], name))[:MAX_CATEGORIES]
         encoded = _frozen_part(encoder, categories, articles, progress)
+        encoder.require_readable(encoded.states)
         pooled = encoded.states.rows
         if encoder.trainable_layers:
             upper, chunks = encoder.upper_layers(), encoded.chunks()

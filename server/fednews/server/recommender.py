@@ -20,7 +20,6 @@ from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress
 
-FORMAT = 1
 WEIGHTS = "weights.safetensors"
 
 
@@ -45,7 +44,7 @@ class Recommender(nn.Module):
         self.architecture = architecture(model)
         self.reader_vectors: ReaderVectors | None = None  # only if trained on pooled logs
         self._reader, self._seed = reader, seed
-        with seeded(seed):
+        with seeded(seed, torch.device("cpu")):  # layers are made there, and then moved
             self.news: NewsSide = Tower(default, self.architecture, reader) if reader else default
             self.user = self.architecture.user(self.news.dim)
         self.to(default.centre.device).eval()
@@ -54,7 +53,7 @@ class Recommender(nn.Module):
         """Encode the training catalogue, and let the model learn what it can from that alone."""
         encoded = self.news.encode(catalogue, progress)
         if isinstance(self.news, Tower):
-            with seeded(self._seed):
+            with seeded(self._seed, encoded.categories.device):
                 self.news.pretrain(encoded)
         return encoded
 
@@ -75,11 +74,11 @@ class Recommender(nn.Module):
         default, tensors = self.news.default, self.state_dict()
         encoder = default.encoder
         description = {
-            "format": FORMAT,
             "model": self.model,
             "max_history": self.max_history,
             "encoder": encoder.name,
             "encoder_fingerprint": encoder.fingerprint,
+            "encoder_as_declared": encoder.as_declared,
             "encoder_layers": encoder.trainable_layers,
             "precision": encoder.hardware.precision,
             "categories": default.categories,
@@ -95,7 +94,7 @@ class Recommender(nn.Module):
     def read(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
         if not (path := folder / WEIGHTS).is_file():
             raise InputError(f"{folder} is not a run: {path} is missing")
-        return read_weights(path, FORMAT)
+        return read_weights(path)
 
     @classmethod
     def load(
@@ -116,13 +115,15 @@ class Recommender(nn.Module):
         name = encoder or description["encoder"]
         # A run in fp32 is scored in fp32 everywhere, so that its figures repeat.
         hardware = Hardware.choose(device, "fp32" if description["precision"] == "fp32" else "auto")
-        text_encoder = TextEncoder(name, description["encoder_layers"], hardware)
+        # Weights of format 1 were trained on the mean of the tokens, whatever the encoder declared.
+        as_declared = description["format"] > 1 and description["encoder_as_declared"]
+        text_encoder = TextEncoder(name, description["encoder_layers"], hardware, as_declared)
         if text_encoder.fingerprint != description["encoder_fingerprint"]:
             raise InputError(
                 f"the files of {name} are not those that {folder} was trained with; "
                 "give a folder that holds the original as the encoder"
             )
-        step, text = description.get("vector_step", 0.0), description.get("text")
+        step, text = description["vector_step"], description["text"]
         default = _default_news(text_encoder, description["categories"], step, weights)
         assert model
         reader = text and TextReader.described(text_encoder, architecture(model).reads, text)
@@ -138,10 +139,16 @@ class Recommender(nn.Module):
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch for a block, and leave the caller's own generators as they were."""
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
-        torch.manual_seed(seed)
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch for a block on the CPU and `device`, and then restore the caller's generators.
+
+    Only a CUDA device's generator is touched, because even reading one starts CUDA.
+    """
+    is_cuda = device.type == "cuda"
+    with torch.random.fork_rng([device] if is_cuda else []):
+        torch.default_generator.manual_seed(seed)
+        if is_cuda:
+            torch.cuda.manual_seed(seed)
         yield
 
 

@@ -1,26 +1,28 @@
 """A pretrained text encoder, split into frozen layers and trainable upper ones."""
 
 import copy
-import hashlib
 from collections import defaultdict
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fednews.server.encoding_cache import EncodingCache
+from fednews.server import encoder_files
+from fednews.server.encoding_cache import Encoding, EncodingCache
 from fednews.server.hardware import Hardware
+from fednews.server.pooling import Declaration, Pooling
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 
 MAX_TOKENS = 64
 BATCH_TOKENS = 2048
-_FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
+# The share of a catalogue's titles that the tokenizer may fail to read.
+MAX_UNREADABLE = 0.2
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class States:
     rows: Tensor  # [rows, width]
     starts: Tensor  # [texts]
     lengths: Tensor  # [texts]
+    unreadable: Sequence[str] = ()  # texts that were mostly unknown tokens, and so look alike
 
     def padded(self, texts: Tensor) -> tuple[Tensor, Tensor]:
         """Return these texts' rows, [*texts.shape, longest, ...], and which of them are present."""
@@ -40,14 +43,21 @@ class States:
 
 
 class TextEncoder:
-    """Texts are batched with others of the same length, so nothing is padded."""
+    """A pretrained encoder. Texts are batched with others of their length, so none is padded.
 
-    def __init__(self, name: str, trainable_layers: int, hardware: Hardware) -> None:
+    Without `as_declared`, a text's vector is the mean of its tokens whatever the folder says.
+    """
+
+    def __init__(
+        self, name: str, trainable_layers: int, hardware: Hardware, as_declared: bool = True
+    ) -> None:
         self.name = name
         self.trainable_layers = trainable_layers
         self.hardware = hardware
-        self._folder = _fetch(name)
-        self.fingerprint = _fingerprint(self._folder)
+        self.as_declared = as_declared
+        self._folder = encoder_files.fetch(name)
+        self._declared = Declaration.read(self._folder) if as_declared else Declaration()
+        self.fingerprint = encoder_files.fingerprint(self._folder, self._declared.files)
         self._by_token = trainable_layers > 0
 
     def __deepcopy__(self, _: object) -> "TextEncoder":
@@ -55,9 +65,20 @@ class TextEncoder:
 
     def by_token(self, trainable_layers: int) -> "TextEncoder":
         """Return one whose frozen layers give a row for each token, even if they are all frozen."""
-        twin = TextEncoder(str(self._folder), trainable_layers, self.hardware)
-        twin.name, twin._by_token = self.name, True
+        twin = TextEncoder(str(self._folder), trainable_layers, self.hardware, self.as_declared)
+        twin.name = self.name
+        twin._by_token = True
         return twin
+
+    def require_readable(self, states: States) -> None:
+        """Refuse a catalogue in a language or a script that the tokenizer does not have."""
+        unreadable, titles = len(states.unreadable), len(states.lengths)
+        if unreadable > MAX_UNREADABLE * titles:
+            other = "intfloat/multilingual-e5-base" if self.name == MULTILINGUAL else MULTILINGUAL
+            raise InputError(
+                f"the encoder {self.name} cannot read {unreadable:,} of {titles:,} titles, such "
+                f"as {states.unreadable[0][:40]!r}; use one for their language, such as {other}"
+            )
 
     def token_table(self) -> Tensor:
         table: Tensor = self._model.get_input_embeddings().weight.detach()
@@ -74,31 +95,41 @@ class TextEncoder:
     def frozen(self, texts: list[str], progress: Progress = silent) -> States:
         """Run the frozen layers on the texts that they have not yet seen."""
         cut = self.trainable_layers or ("tokens" if self._by_token else 0)
-        key = f"{self.fingerprint}-{cut}-{self.hardware.precision}"
+        reading = "mean" if self._declared == Declaration() else "declared"
+        cache = EncodingCache(f"{self.fingerprint}-{reading}-{cut}-{self.hardware.precision}")
         distinct = list(dict.fromkeys(texts))
-        with closing(EncodingCache(key)) as cache:
-            known = cache.get(distinct)
-            if missing := [text for text in distinct if text not in known]:
-                for batch in progress(self._batches(missing), "Encoding articles"):
-                    encoded = self._encode(batch)
-                    cache.put(encoded)
-                    known |= encoded
-        # Each entry is its width, and then its rows.
-        width = int.from_bytes(known[texts[0]][:4], "little")
-        data = bytearray().join(memoryview(known[text])[4:] for text in texts)
+        known = cache.get(distinct)
+        if missing := [text for text in distinct if text not in known]:
+            for batch in progress(self._batches(missing), "Encoding articles"):
+                encodings = self._encode(batch)
+                cache.put(encodings)
+                known |= encodings
+        width = known[texts[0]].width
+        data = bytearray().join(known[text].rows for text in texts)
         rows = torch.frombuffer(data, dtype=torch.float32).view(-1, width)
-        lengths = torch.tensor([(len(known[text]) - 4) // (4 * width) for text in texts])
+        lengths = torch.tensor([len(known[text].rows) // (4 * width) for text in texts])
         device = self.hardware.device
-        return States(rows.to(device), (lengths.cumsum(0) - lengths).to(device), lengths.to(device))
+        return States(
+            rows=rows.to(device),
+            starts=(lengths.cumsum(0) - lengths).to(device),
+            lengths=lengths.to(device),
+            unreadable=[text for text in texts if not known[text].is_readable],
+        )
 
     def upper_layers(self) -> "UpperLayers":
-        upper = UpperLayers(copy.deepcopy(self._model), self.trainable_layers, self.hardware)
+        """Return a copy of the layers that are trained."""
+        model = copy.deepcopy(self._model)
+        upper = UpperLayers(model, self.trainable_layers, self._pooling, self.hardware)
         tokens = torch.tensor(self._tokenize(["A short headline"]), device=self.hardware.device)
+        refusal = InputError(f"the layers of {self.name} cannot be split; set encoder_layers to 0")
         with torch.no_grad():
             whole = self._model(input_ids=tokens, output_hidden_states=True)
-            split = upper.model_output(whole.hidden_states[-1 - self.trainable_layers])
+            try:
+                split = upper.model_output(whole.hidden_states[-1 - self.trainable_layers])
+            except (RuntimeError, LookupError, TypeError, ValueError) as error:
+                raise refusal from error
         if not torch.allclose(split, whole.last_hidden_state, atol=1e-3):
-            raise InputError(f"the layers of {self.name} cannot be split; set encoder_layers to 0")
+            raise refusal
         return upper
 
     def _batches(self, texts: list[str]) -> list[dict[str, list[int]]]:
@@ -112,23 +143,52 @@ class TextEncoder:
             for start in range(0, len(group), limit // length)
         ]
 
-    def _encode(self, batch: dict[str, list[int]]) -> dict[str, bytes]:
+    def _encode(self, batch: dict[str, list[int]]) -> dict[str, Encoding]:
         tokens = torch.tensor(list(batch.values()), device=self.hardware.device)
-        model, split = self._model, self._by_token
-        with torch.no_grad(), self.hardware.autocast():
-            output = model(input_ids=tokens, output_hidden_states=split)
-        if split:
-            states = output.hidden_states[-1 - self.trainable_layers].float()
-        else:
-            states = output.last_hidden_state.float().mean(1)
-        width = states.shape[-1].to_bytes(4, "little")
+        model = self._model
+        with torch.no_grad():
+            with self.hardware.autocast():
+                output = model(input_ids=tokens, output_hidden_states=self._by_token)
+            if self._by_token:
+                states = output.hidden_states[-1 - self.trainable_layers].float()
+            else:
+                present = torch.ones_like(tokens, dtype=torch.bool)
+                states = self._pooling(output.last_hidden_state.float(), present)
         arrays = np.asarray(states.cpu())
-        return {text: width + array.tobytes() for text, array in zip(batch, arrays, strict=True)}
+        return {
+            text: Encoding(array.tobytes(), states.shape[-1], self._is_readable(text, ids))
+            for (text, ids), array in zip(batch.items(), arrays, strict=True)
+        }
+
+    def _is_readable(self, text: str, tokens: list[int]) -> bool:
+        """Whether known tokens cover at least half of the text."""
+        unknown = self._loaded[0].unk_token_id
+        if unknown not in tokens:
+            return True
+        [ids], [spans] = self.pieces([text.lower() if self._declared.lower_case else text], 1000)
+        sizes = [stop - start for start, stop in spans]
+        lost = sum(size for id_, size in zip(ids, sizes, strict=True) if id_ == unknown)
+        return 2 * lost <= sum(sizes)
 
     def _tokenize(self, texts: list[str]) -> list[list[int]]:
-        tokenizer = self._loaded[0]
-        tokens = tokenizer(texts, truncation=True, max_length=MAX_TOKENS)["input_ids"]
+        limit = MAX_TOKENS + self._prompt_tokens
+        limit = min(limit, getattr(self._model.config, "max_position_embeddings", limit))
+        prepared = [self._declared.prepared(text) for text in texts]
+        tokens = self._loaded[0](prepared, truncation=True, max_length=limit)["input_ids"]
         return [ids or [0] for ids in tokens]  # some tokenizers give nothing for an empty title
+
+    @cached_property
+    def _prompt_tokens(self) -> int:
+        """The tokens that stand before a title's own, if there is a prompt."""
+        if not self._declared.prompt:
+            return 0
+        tokenizer = self._loaded[0]
+        ids = tokenizer(self._declared.prepared(""))["input_ids"]
+        return len(ids) - 1 if ids[-1] in tokenizer.all_special_ids else len(ids)
+
+    @cached_property
+    def _pooling(self) -> Pooling:
+        return self._declared.pooling(self._prompt_tokens, self.hardware.device)
 
     @property
     def _model(self) -> Any:
@@ -136,31 +196,16 @@ class TextEncoder:
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
-        import transformers  # takes seconds, and a run whose texts are cached has no need of it
-
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        try:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(self._folder)
-            model = transformers.AutoModel.from_pretrained(
-                self._folder, use_safetensors=True, dtype=torch.float32, trust_remote_code=False
-            )
-        except Exception as error:  # transformers raises many kinds, for a damaged folder
-            raise InputError(
-                f"cannot load the encoder {self.name}: {_first_line(error)}"
-            ) from error
-        if model.config.is_encoder_decoder:
-            raise InputError(f"{self.name} is an encoder-decoder model, not a text encoder")
+        tokenizer, model = encoder_files.load(self.name, self._folder)
         if self.trainable_layers > (layers := model.config.num_hidden_layers):
             raise InputError(f"encoder_layers is too large: {self.name} has {layers} layers")
-        # Without dropout: a round passes through the layers twice, and both must agree.
-        return tokenizer, model.eval().requires_grad_(False).to(self.hardware.device)
+        return tokenizer, model.to(self.hardware.device)
 
 
 class UpperLayers(nn.Module):
     """The top of an encoder. Only these layers are parameters, and only they are saved."""
 
-    def __init__(self, model: Any, count: int, hardware: Hardware) -> None:
+    def __init__(self, model: Any, count: int, pooling: Pooling, hardware: Hardware) -> None:
         super().__init__()
         depth = model.config.num_hidden_layers
         stacks = [m for m in model.modules() if isinstance(m, nn.ModuleList) and len(m) == depth]
@@ -169,6 +214,7 @@ class UpperLayers(nn.Module):
         self.layers = stacks[0].requires_grad_()
         del self.layers[: depth - count]
         self._run_model = model.__call__  # a method, so that the frozen rest is no submodule
+        self._pooling = pooling
         self._hardware = hardware
 
     def model_output(self, states: Tensor) -> Tensor:
@@ -181,9 +227,8 @@ class UpperLayers(nn.Module):
         return output
 
     def forward(self, states: States, texts: Tensor) -> Tensor:
-        """Return the mean over each text's tokens: [..., width]."""
-        tokens, present = self.tokens(states, texts)
-        return tokens.sum(-2) / present.sum(-1, keepdim=True)
+        """Return each text's vector: [..., width]."""
+        return self._pooling(*self.tokens(states, texts))
 
     def tokens(self, states: States, texts: Tensor) -> tuple[Tensor, Tensor]:
         """As `States.padded`, after these layers. No padding passes through them."""
@@ -199,33 +244,3 @@ class UpperLayers(nn.Module):
         present = torch.arange(longest, device=texts.device) < lengths[places][..., None]
         rows = torch.cat(order).argsort()[places]
         return torch.cat(outputs).index_select(0, rows.flatten()).unflatten(0, rows.shape), present
-
-
-def _fetch(name: str) -> Path:
-    if Path(name).is_dir():
-        return Path(name)
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    try:
-        with disable_progress_bars():
-            return Path(snapshot_download(name, allow_patterns=_FILES, ignore_patterns=["*/*"]))
-    except Exception as error:  # bad names, HTTP errors and offline mode share no base class
-        raise InputError(
-            f"the encoder {name} is not a folder, and Hugging Face gave: {_first_line(error)}"
-        ) from error
-
-
-def _fingerprint(folder: Path) -> str:
-    """Hash the files themselves: a name or a folder may come to hold another model."""
-    if not any(folder.glob("model*.safetensors")):
-        raise InputError(f"the encoder in {folder} has no model.safetensors")
-    digest = hashlib.sha256()
-    for path in sorted({path for pattern in _FILES for path in folder.glob(pattern)}):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:24]
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]

@@ -82,13 +82,17 @@ class TextReader:
         return WordFile(Path(self.word_vectors)) if self.word_vectors else TokenTable(self.floor)
 
     def sizes(self, floor: NewsModel) -> Sizes:
-        word = len(floor.centre) if "encoder" in self.reads else self._word_width
         return Sizes(
-            word, self.entity_width, len(floor.categories) + 1, len(self.subcategories) + 1
+            self._word_width,
+            self.entity_width,
+            len(floor.categories) + 1,
+            len(self.subcategories) + 1,
         )
 
     @cached_property
     def _word_width(self) -> int:
+        if "encoder" in self.reads:
+            return self.encoder.frozen([""]).rows.shape[1]
         return self._words.split([""], 1).table.shape[1]
 
     def read(

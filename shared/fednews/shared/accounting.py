@@ -15,10 +15,21 @@ from numpy.typing import NDArray
 from fednews.shared.errors import InputError
 
 MIN_EPSILON = 0.01
+# δ is about the chance that a reader is exposed outright, so a large one promises nothing.
+MAX_DELTA = 1e-3
 # The share of δ that is set aside for the chance that secure aggregation hides too little.
 EXPOSURE_SHARE = 0.01
 # The Skellam bound is proven for whole orders only.
 _ORDERS = [int(order) for order in np.unique(np.geomspace(2, 100_000, 1000).round())]
+
+
+def require_small_delta(delta: float) -> None:
+    """Refuse a δ for a new promise. What was stored with a larger one can still be opened."""
+    if not 0 < delta <= MAX_DELTA:
+        raise InputError(
+            f"delta must be above 0 and at most {MAX_DELTA:g}, not {delta:g}: it is the chance "
+            "that the guarantee fails for a reader. The default is 1e-6"
+        )
 
 
 def skellam_renyi(order: int, variance: float, sensitivity: float, length: int) -> float:
@@ -47,7 +58,7 @@ class Budget:
         if not self.epsilon >= MIN_EPSILON:
             raise InputError(f"epsilon must be at least {MIN_EPSILON}, not {self.epsilon}")
         if not 0 < self.delta < 1:
-            raise InputError(f"delta must be above 0 and below 1, not {self.delta}")
+            require_small_delta(self.delta)
 
     @cached_property
     def order(self) -> int:

@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fednews.shared.errors import InputError
@@ -24,15 +24,16 @@ def atomic_folder(folder: Path, replace: bool = False) -> Iterator[Path]:
     """Yield a draft that becomes `folder` if the block succeeds. An empty folder may be there."""
     folder = folder.resolve()
     draft, old = _beside(folder), _beside(folder)
-    draft.mkdir()
     try:
-        yield draft
-        for path in [*draft.rglob("*"), draft]:
-            _flush(path)
-        if replace and folder.exists():
-            folder.rename(old)
-        draft.rename(folder)
-        _flush(folder.parent)
+        with _writing(folder):
+            draft.mkdir()
+            yield draft
+            for path in [*draft.rglob("*"), draft]:
+                _flush(path)
+            if replace and folder.exists():
+                folder.rename(old)
+            draft.rename(folder)
+            _flush(folder.parent)
         shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -43,12 +44,25 @@ def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a draft that replaces `path` if the block succeeds."""
     draft = _beside(path)
     try:
-        yield draft
-        _flush(draft)
-        draft.replace(path)
-        _flush(path.parent)
+        with _writing(path):
+            yield draft
+            _flush(draft)
+            draft.replace(path)
+            _flush(path.parent)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # it was never made, or has become the file
+            draft.unlink()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    """Name the destination in an error. A failed write names no file, or only the draft."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename and f".{path.name}." not in str(error.filename):
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
 
 
 def _beside(path: Path) -> Path:

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -18,22 +18,24 @@ class Database:
     path: Path
     kind: str  # for messages
 
-    def prepare(self, formats: Sequence[Sequence[str]], application_id: int = 0) -> None:
+    def prepare(self, formats: Mapping[int, Sequence[str]], application_id: int = 0) -> None:
         """Create the tables, or bring older ones up to date, wholly or not at all.
 
-        `formats` has the statements that make format 1, then those that turn it into 2, and so on.
+        The lowest of `formats` has the statements that make it from nothing. Each later one has
+        those that make it from the format before.
         """
         self.path.parent.mkdir(parents=True, exist_ok=True)
         # Only if it is new: closing a file would drop the locks that other threads hold on it.
         if not self.path.exists():
             os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
         with self.reading() as db:
-            found = self._format(db, len(formats), application_id)
-        if found < len(formats):
+            found = self._format(db, formats.keys(), application_id)
+        if found < max(formats):
             with self.writing() as db:  # another process may have got there first
-                for statement in chain(*formats[self._format(db, len(formats), application_id) :]):
+                found = self._format(db, formats.keys(), application_id)
+                for statement in chain(*(formats[n] for n in sorted(formats) if n > found)):
                     db.execute(statement)
-                db.execute(f"PRAGMA user_version = {len(formats)}")
+                db.execute(f"PRAGMA user_version = {max(formats)}")
                 db.execute(f"PRAGMA application_id = {application_id}")
         if self.path.stat().st_mode & 0o077:
             self.path.chmod(0o600)
@@ -62,12 +64,14 @@ class Database:
         except sqlite3.DatabaseError as error:
             raise StorageError(f"the {self.kind} {self.path} cannot be used: {error}") from error
 
-    def _format(self, db: sqlite3.Connection, latest: int, application_id: int) -> int:
+    def _format(self, db: sqlite3.Connection, known: Collection[int], application_id: int) -> int:
         if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
             return 0
         [found] = db.execute("PRAGMA user_version").fetchone()
         if found < 1 or db.execute("PRAGMA application_id").fetchone() != (application_id,):
             raise InputError(f"{self.path} is another program's database, not a {self.kind}")
-        if found > latest:
+        if found > max(known):
             raise InputError(f"{self.path} has format {found}; upgrade fednews")
+        if found not in known:
+            raise InputError(f"{self.path} has format {found}, which no release of fednews wrote")
         return int(found)

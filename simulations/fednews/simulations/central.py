@@ -41,7 +41,8 @@ def train_central(
         own.parameters(), share * settings.learning_rate
     )
     set_dropout(recommender, settings.layer_dropout)
-    with seeded(int.from_bytes(os.urandom(7)) if settings.seed is None else settings.seed):
+    seed = int.from_bytes(os.urandom(7)) if settings.seed is None else settings.seed
+    with seeded(seed, hardware.device):
         batches = [
             pooled[part]
             for _ in range(settings.epochs)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fednews.client.devices import Devices
 from fednews.client.ledger import Ledger
+from fednews.server.hardware import Hardware
 from fednews.server.recommender import seeded
 from fednews.shared.plan import Cohort
 from fednews.shared.randomness import Randomness
@@ -84,7 +85,7 @@ class Host:
     def _draws(self, *use: object) -> Iterator[np.random.Generator]:
         """Seed the model's dropout layers, and yield a generator for all else."""
         seed = int.from_bytes(self._randomness("draws", *use).bytes(32))
-        with seeded(seed % 2**63):
+        with seeded(seed % 2**63, Hardware.choose(self.config.device).device):
             yield np.random.default_rng(seed)
 
     def _sum(self, round_: Round, index: int, cohort: Cohort, stays: NDArray[np.bool_]) -> NoisySum:

@@ -12,7 +12,7 @@ from fednews.shared.database import Database
 from fednews.shared.errors import InputError
 
 _APPLICATION_ID = int.from_bytes(b"fnsv")
-_FORMAT_1 = [
+_FORMAT_2 = [
     "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     # A row never changes but for its standing. A correction is a new row.
     """CREATE TABLE articles (
@@ -24,7 +24,8 @@ _FORMAT_1 = [
     "CREATE TABLE tokens (hash BLOB PRIMARY KEY, used INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID",
     """CREATE TABLE devices (
         number INTEGER PRIMARY KEY, identity BLOB NOT NULL UNIQUE,
-        last_round INTEGER NOT NULL DEFAULT -1, turns INTEGER NOT NULL DEFAULT 0)""",
+        last_round INTEGER NOT NULL DEFAULT -1, turns INTEGER NOT NULL DEFAULT 0,
+        last_window INTEGER NOT NULL DEFAULT -1, window_turns INTEGER NOT NULL DEFAULT 0)""",
     """CREATE TABLE versions (
         number INTEGER PRIMARY KEY, fit INTEGER NOT NULL, base INTEGER NOT NULL,
         steps INTEGER NOT NULL, articles INTEGER NOT NULL, weights BLOB NOT NULL,
@@ -36,16 +37,10 @@ _FORMAT_1 = [
     "CREATE INDEX cohorts_by_round ON cohorts (round)",
     "CREATE TABLE rounds (number INTEGER PRIMARY KEY, opened REAL NOT NULL, report TEXT NOT NULL)",
     "CREATE TABLE files (recipe TEXT PRIMARY KEY, name BLOB NOT NULL, dropped REAL)",
-]
-_FORMAT_2 = [
-    "ALTER TABLE devices ADD COLUMN last_window INTEGER NOT NULL DEFAULT -1",
-    "ALTER TABLE devices ADD COLUMN window_turns INTEGER NOT NULL DEFAULT 0",
     """CREATE TABLE trend_cohorts (
         number INTEGER PRIMARY KEY, start INTEGER NOT NULL, size INTEGER NOT NULL,
         outcome TEXT NOT NULL DEFAULT 'running', devices INTEGER, variance REAL, total BLOB)""",
     "CREATE INDEX trend_cohorts_by_start ON trend_cohorts (start)",
-    # A plan from before trending has promised its whole budget to training.
-    "UPDATE facts SET value = json_set(value, '$.trending_share', 0) WHERE name = 'settings'",
 ]
 
 
@@ -62,7 +57,7 @@ class State:
             if not create:
                 raise InputError(f"{folder} is not a state folder; `fednews serve` makes one")
             require_vacant(folder)
-        database.prepare([_FORMAT_1, _FORMAT_2], _APPLICATION_ID)
+        database.prepare({2: _FORMAT_2}, _APPLICATION_ID)
         return cls(folder, database)
 
     @property

@@ -24,7 +24,7 @@ from fednews.shared.errors import InputError
 from fednews.shared.gateway.bundle import Article
 from fednews.shared.progress import Progress
 
-OPTIMISER, OPTIMISER_FORMAT = "optimiser.safetensors", 1
+OPTIMISER = "optimiser.safetensors"
 log = logging.getLogger("fednews")
 
 
@@ -106,7 +106,7 @@ class Trainer:
         recommender, folder = self.base(version).copy(), self.state.model(version.number)
         encoded = recommender.news.encode(self._live(), self.progress)
         learner = Learner(recommender, encoded, self.settings)
-        optimiser = read_weights(folder / OPTIMISER, OPTIMISER_FORMAT)[1]
+        optimiser = read_weights(folder / OPTIMISER)[1]
         learner.optimisers.restore(recommender, Recommender.read(folder)[1] | optimiser)
         return learner
 
@@ -138,8 +138,7 @@ class Trainer:
         }
         with atomic_folder(self.state.model(number), replace=True) as draft:
             learner.recommender.save(draft / WEIGHTS, provenance)
-            description = {"format": OPTIMISER_FORMAT}
-            write_weights(draft / OPTIMISER, description, learner.optimisers.state())
+            write_weights(draft / OPTIMISER, {}, learner.optimisers.state())
         return replace(version, weights=learner.device_weights().astype("<f4").tobytes())
 
     def _live(self) -> Articles:
