@@ -44,16 +44,11 @@ def products_alone(clients, hardware):
     return run
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true")
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--precision", default="auto")
-    parser.add_argument("--clients", type=int, default=CLIENTS)
-    args = parser.parse_args()
+def measure(device, precision, count, repeats=6):
+    """Return the rates of fednews and of its peers, once its sum has been checked."""
     warnings.filterwarnings("ignore", "Full backward hook")  # Opacus's own
-    hardware = Hardware.choose(args.device, args.precision)
-    clients = Clients.draw(hardware.device, args.clients)
+    hardware = Hardware.choose(device, precision)
+    clients = Clients.draw(hardware.device, count)
     model, twin = (UserModel(fused).to(hardware.device) for fused in (False, True))
     twin.load_state_dict(model.state_dict())
     expected = peers.looped_sum(twin, peers.one_by_one(clients))
@@ -65,22 +60,31 @@ def main():
     for package, peer in [("opacus", peers.opacus_ghost), ("pfl", peers.pfl)]:
         if importlib.util.find_spec(package):
             runs[package] = peer(clients)
-    runs["ours"] = lambda: noisy_step(model, batched_sum(model, clients, hardware), args.clients)
+    runs["ours"] = lambda: noisy_step(model, batched_sum(model, clients, hardware), count)
     runs["limit"] = products_alone(clients, hardware)
-    rates = {name: round(args.clients / seconds) for name, seconds in best_seconds(runs, 6).items()}
+    rates = {name: count / seconds for name, seconds in best_seconds(runs, repeats).items()}
     ours, limit = rates.pop("ours"), rates.pop("limit")
-    result = {
-        "updates_per_second": ours,
+    return {
+        "updates_per_second": round(ours),
         "ratio": round(ours / max(rates.values()), 2),
-        "peers": rates,
-        "matrix_products_alone": limit,
+        "peers": {name: round(rate) for name, rate in rates.items()},
+        "matrix_products_alone": round(limit),
         "share_of_that_limit": round(ours / limit, 2),
         "relative_error": error,
         "device": hardware.device.type,
         "precision": hardware.precision,
         "threads": torch.get_num_threads(),
     }
-    show(result, args.json)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--clients", type=int, default=CLIENTS)
+    args = parser.parse_args()
+    show(measure(args.device, args.precision, args.clients), args.json)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,7 @@
 
 import argparse
 import json
-import subprocess
-import sys
+import re
 import tempfile
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import torch
 from scipy.stats import kstest
 from transformers import BertConfig, BertModel, BertTokenizer
 
+import clients
 from fednews.server.hardware import Hardware
 from fednews.server.learner import Learner
 from fednews.shared.rounds import Round
@@ -34,7 +34,7 @@ def random_encoder(folder, titles, **shape):
         "[CLS]",
         "[SEP]",
         "[MASK]",
-        *sorted({*" ".join(titles).lower().split()}),
+        *sorted(set(re.findall(r"\w+|\S", " ".join(titles).lower()))),
     ]
     BertTokenizer(vocab={word: i for i, word in enumerate(words)}).save_pretrained(folder)
     BertModel(BertConfig(vocab_size=len(words), **shape)).save_pretrained(folder)
@@ -66,29 +66,15 @@ def against_cpu(log, config):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rehearse", action="store_true", help="tiny sizes, on the CPU")
-    small = parser.parse_args().rehearse
-    if not (small or torch.cuda.is_available()):
-        raise SystemExit("torch sees no CUDA device")
-    device = "cpu" if small else "cuda"
+def show(name, figures):
+    print(json.dumps({name: figures}), flush=True)
 
-    def show(name, figures):
-        print(json.dumps({name: figures}), flush=True)
 
-    show("hardware", "a rehearsal" if small else torch.cuda.get_device_name())
+def measure(device, small):
+    """Print every figure. With `small`, the sizes are only enough to show that all of it runs."""
     for precision in ("fp32", "auto"):
-        flags = [
-            "--device",
-            device,
-            "--precision",
-            precision,
-            "--clients",
-            "20" if small else "5000",
-        ]
-        command = [sys.executable, Path(__file__).with_name("clients.py"), "--json", *flags]
-        show("reference workload", json.loads(subprocess.check_output(command)))
+        sizes = {"count": 4, "repeats": 1} if small else {"count": 5000}
+        show("reference workload", clients.measure(device, precision, **sizes))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         generate(data := folder / "data", 200 if small else 5000)
@@ -110,6 +96,16 @@ def main():
             generate(data := folder / f"data-{readers}", readers)
             report = simulate(data, folder / f"run-{readers}", Config(encoder=light, device=device))
             show(f"seconds in the rounds of {readers:,} readers", report["cost"]["train_seconds"])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rehearse", action="store_true", help="tiny sizes, on the CPU")
+    small = parser.parse_args().rehearse
+    if not (small or torch.cuda.is_available()):
+        raise SystemExit("torch sees no CUDA device")
+    show("hardware", "a rehearsal" if small else torch.cuda.get_device_name())
+    measure("cpu" if small else "cuda", small)
 
 
 if __name__ == "__main__":

@@ -65,7 +65,9 @@ class Attention(torch.autograd.Function):
         queries, keys, values = parts.flatten(1, 2)
         # [clients × heads, key, query], because sums over the outer axis vectorise best.
         mask = torch.where(present, 0, -1e9).to(keys.dtype).repeat_interleave(HEADS, 0)[..., None]
-        weights = torch.baddbmm(mask, keys, queries.mT, alpha=keys.shape[-1] ** -0.5).softmax(1)
+        logits = torch.baddbmm(mask, keys, queries.mT, alpha=keys.shape[-1] ** -0.5)
+        # CUDA's autocast gives a softmax in fp32, and the backward pass runs outside autocast.
+        weights = logits.softmax(1).to(values.dtype)
         ctx.save_for_backward(queries, keys, values, weights)
         return (weights.mT @ values).unflatten(0, (-1, HEADS))
 

@@ -16,7 +16,7 @@ def best_seconds(runs, repeats):
             for name, run in runs.items():
                 start = time.perf_counter()
                 run()
-                if torch.cuda.is_available():
+                if torch.cuda.is_initialized():
                     torch.cuda.synchronize()
                 seconds[name].append(time.perf_counter() - start)
     return {name: min(times[1:]) for name, times in seconds.items()}

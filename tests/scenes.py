@@ -80,10 +80,14 @@ def fold_catalogue(split, count):
 
 
 def without_clicks(data, folder):
-    """Copy a data folder with every training click taken out, so that sums are pure noise."""
+    """Copy a data folder with its training clicks taken out, so that sums are nearly all noise.
+
+    The first line keeps its own, since a run with nothing at all to learn from is refused.
+    """
     shutil.copytree(data, folder)
     behaviors = folder / "train" / "behaviors.tsv"
-    behaviors.write_text(behaviors.read_text().replace("-1", "-0"))
+    first, newline, others = behaviors.read_text().partition("\n")
+    behaviors.write_text(first + newline + others.replace("-1", "-0"))
     return folder
 
 

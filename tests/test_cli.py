@@ -11,15 +11,11 @@ import pytest
 from safetensors import safe_open
 from sklearn.metrics import roc_auc_score
 
-from fednews.server.checkpoint import Checkpoint
 from fednews.server.recommender import Recommender
 from fednews.server.service.settings import ServiceSettings
-from fednews.server.weights_file import write_weights
-from fednews.simulations import simulation
 from fednews.simulations.config import Config
-from fednews.simulations.evaluation import evaluate
 from local_gateway import FEDNEWS
-from scenes import exact, report_of
+from scenes import report_of
 
 PROJECT = Path(__file__).parents[1]
 
@@ -45,6 +41,12 @@ def test_simulate_evaluate_and_predict_agree(fednews, simulate, data, tmp_path):
     for groups in (result.pop("by_history"), result.pop("by_articles")):
         assert sum(group["impressions"] for group in groups.values()) == result["impressions"]
     assert "new articles" in fednews("evaluate", run, "--data", data / "dev")
+    assert result.pop("scored_on") == {
+        "name": "dev",
+        "path": str(data / "dev"),
+        "since": None,
+        "until": None,
+    }
     assert result == {"protocol": "static", "negatives": "logged", **report["metrics"]}
     fednews("predict", run, "--data", data / "dev", "--out", tmp_path / "ranks.txt")
     aucs = []
@@ -116,9 +118,9 @@ def test_a_run_is_replaced_only_when_asked_and_only_by_a_whole_run(simulate, tmp
     (run / "notes.txt").unlink()
     with monkeypatch.context() as full_disk:
         full_disk.setattr(Recommender, "save", lambda *_: Path("/dev/full").write_text("weights"))
-        assert "No space left" in simulate("--overwrite", status=2)
+        assert f"No space left on device: '{run}'" in simulate("--overwrite", status=2)
     assert report_of(run) == first
-    simulate("--overwrite", "--method", "central")
+    simulate("--overwrite", "--epsilon", "inf")
     assert (report_of(run)["privacy"]["epsilon"], list(tmp_path.iterdir())) == (None, [run])
 
 
@@ -133,21 +135,6 @@ def test_a_changed_encoder_or_damaged_weights_are_refused(
     assert "not those that" in fednews(*evaluate, "--encoder", moved, status=2)
     (tmp_path / "run" / "weights.safetensors").write_bytes(b"cut off")
     assert "damaged" in fednews(*evaluate, status=2)
-
-
-def test_a_run_and_a_checkpoint_of_the_first_release_still_open(data, encoder, tmp_path):
-    """They lack the keys that came with coarse vectors and the published models."""
-    config = exact(encoder, rounds=1)
-    report = simulation.simulate(data, tmp_path, config)
-    description, tensors = Recommender.read(tmp_path)
-    del description["vector_step"], description["text"]
-    write_weights(tmp_path / "weights.safetensors", description, tensors)
-    assert evaluate(tmp_path, data / "dev")["auc"] == report["metrics"]["auc"]
-
-    earlier = Checkpoint(tmp_path, {"rounds": 8}, discard_other=False)
-    earlier.tally.charged = 3
-    earlier.save(tensors)
-    assert Checkpoint(tmp_path, {"rounds": 8, "loss": "pairwise"}, False).tally.charged == 3
 
 
 def test_the_command_starts_without_torch_and_trains_without_flwr():

@@ -10,7 +10,6 @@ import zipfile
 from contextlib import suppress
 from datetime import datetime
 
-import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -137,7 +136,11 @@ def test_splits_are_found_however_they_are_packed(clean, tmp_path, layout):
 @pytest.mark.parametrize("inner", ["", "MINDsmall_dev/"])
 def test_one_splits_zip_is_inspected_as_its_folder(clean, tmp_path, fednews, inner):
     pack(clean / "dev", tmp_path / "dev.zip", inner)
-    assert fednews("inspect", tmp_path / "dev.zip") == fednews("inspect", clean / "dev")
+    (source, *counts), (_, *expected) = (
+        fednews("inspect", path).splitlines() for path in (tmp_path / "dev.zip", clean / "dev")
+    )
+    assert source == f"dev: {tmp_path / 'dev.zip' / inner}"
+    assert counts[:4] == expected[:4]
     assert len(Dataset(clean / "train", DataOptions(dev=tmp_path / "dev.zip")).scoring)
     if inner:
         with pytest.raises(InputError, match="only a dev split"):
@@ -243,23 +246,29 @@ def test_a_bomb_is_refused_before_it_is_unpacked(tmp_path, monkeypatch):
             mind.read_split(split)
 
 
-def test_a_large_log_is_parsed_once_and_its_copy_goes_with_it(clean, tmp_path, monkeypatch):
+def test_a_large_log_is_copied_only_on_request_and_the_copy_goes_with_it(
+    clean, tmp_path, monkeypatch
+):
     monkeypatch.setattr(log_cache, "MIN_BYTES", 0)
-    monkeypatch.setenv("FEDNEWS_CACHE", str(tmp_path / "cache"))
-    parsed, copies = [], tmp_path / "cache" / "logs"
+    monkeypatch.setenv("FEDNEWS_CACHE", str(cache := tmp_path / "cache"))
+    parsed, copies, asked = [], cache / log_cache.FOLDER, DataOptions(cache_log=True)
     monkeypatch.setattr(mind, "build_log", lambda *a: parsed.append(1) or building.build_log(*a))
     split = shutil.copytree(clean / "train", tmp_path / "train")
-    Split(split, keeps_copy=False).log  # noqa: B018
-    assert not copies.exists()
-    first, second = Split(split).log, Split(split).log
+    (cache / "logs").mkdir(parents=True)
+    (cache / "logs" / f"{'0a' * 16}.npz").write_text("as release 0.3.0 left it")
+    (cache / "logs" / "mine.npz").write_text("somebody else's")
+    Split(split).log  # noqa: B018
+    assert [path.name for path in cache.rglob("*.*")] == ["mine.npz"]
+
+    first, second = Split(split, asked).log, Split(split, asked).log
     assert (len(parsed), impressions_in(first)) == (2, impressions_in(second))
     assert copies.stat().st_mode & 0o077 == 0
     text = (split / "behaviors.tsv").read_text()
     (split / "behaviors.tsv").write_text(text.replace("-0", "-1", 1))
-    assert Split(split).log.clicked.sum() == first.clicked.sum() + 1
+    assert Split(split, asked).log.clicked.sum() == first.clicked.sum() + 1
     shutil.rmtree(split)
     Split(clean / "dev").log  # noqa: B018
-    assert [np.load(path)["source"] for path in copies.iterdir()] == [str(clean / "dev")]
+    assert not list(copies.iterdir())
 
 
 PIECES = [

@@ -1,58 +1,150 @@
-"""What earlier releases stored still opens. The dumps were written by release 0.2.0."""
+"""What users stored with a released fednews still opens. released/write.py wrote the files."""
 
+import json
+import shutil
 import sqlite3
+import ssl
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
-from fednews.client import Client, Policy
-from fednews.server.checkpoint import Checkpoint
-from fednews.server.service.schedule import Slot
-from fednews.server.service.state import State, stored_settings
+from fednews.client import Client, InputError, Policy
+from fednews.client.stored_ledger import StoredLedger
+from fednews.server.service.state import State
 from fednews.server.service.status import status
-from fednews.shared.errors import InputError
+from fednews.simulations.benchmark import cells
+from fednews.simulations.cluster.credentials import read_settings
+from fednews.simulations.config import Config
 from fednews.simulations.evaluation import evaluate
 from fednews.simulations.simulation import simulate
-from scenes import exact
+from gateway_scenes import POLICY, await_status, devices, together, vector_of
+from local_gateway import serving
+from scenes import make_plan, report_of, trained_weights
+
+RELEASES = [path.parent for path in Path(__file__).with_name("released").glob("*/expected.json")]
 
 
-def restored(name, path):
-    with closing(sqlite3.connect(path)) as db:
-        db.executescript((Path(__file__).with_name("released") / name).read_text())
-    return path
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def stored(request, tmp_path):
+    """A release's files, with the paths in them changed as if they had been written here."""
+    folder = shutil.copytree(request.param, tmp_path / "stored")
+    first_home = json.loads((folder / "expected.json").read_text())["folder"]
+    for path in [*folder.glob("*/run.json"), *folder.glob("*/config.toml")]:
+        path.write_text(path.read_text().replace(first_home, str(folder)))
+    for path in [*folder.rglob("weights.safetensors"), *folder.rglob("checkpoint.safetensors")]:
+        with safe_open(path, "pt") as file:
+            description = file.metadata()["fednews"].replace(first_home, str(folder))
+        save_file(load_file(path), path, {"fednews": description})
+    return folder
 
 
-def test_a_readers_store_keeps_its_clicks_and_its_charges(tmp_path):
-    path = restored("reader-1.sql", tmp_path / "reader.db")
-    for _ in range(2):
-        with Client.open(path, policy=Policy(retention_days=1e6)) as client:
-            assert client.clicks == ["b", "e"]
-            assert (client.budget.rounds, client.budget.windows) == (1, 0)
-            assert client.budget.spent == pytest.approx(1.076, abs=1e-3)
+@pytest.fixture
+def expected(stored):
+    return json.loads((stored / "expected.json").read_text())
 
 
-def test_a_server_keeps_its_turns_and_reserves_nothing_from_a_running_plan(tmp_path):
-    state = State.open(restored("server-1.sql", tmp_path / "state.db").parent)
+@pytest.mark.parametrize("name", ["run", "declared-run", "one-split-run", "careless-run"])
+def test_a_run_scores_as_it_did(stored, name):
+    report = report_of(stored / name)
+    result = evaluate(stored / name, report["data"])
+    assert {key: result[key] for key in report["metrics"]} == pytest.approx(report["metrics"], 1e-3)
+    assert result["by_articles"]
+
+
+def test_a_run_is_replayed_and_its_settings_repeat_it(stored, expected, tmp_path):
+    replayed = evaluate(stored / "run", stored / "data", protocol="replay")
+    assert replayed["auc"] == pytest.approx(expected["replay_auc"], abs=1e-3)
+    simulate(stored / "data", tmp_path / "again", Config.resolve(stored / "run" / "config.toml"))
+    again, before = trained_weights(tmp_path / "again"), trained_weights(stored / "run")
+    np.testing.assert_allclose(again, before, atol=1e-3)
+
+
+def test_settings_that_were_never_read_load_but_start_no_new_run(stored, tmp_path):
+    config = Config.resolve(stored / "careless-run" / "config.toml")
+    assert evaluate(stored / "careless-run", stored / "data", protocol="replay")["windows"]
+    with pytest.raises(InputError, match="would change nothing"):
+        simulate(stored / "data", tmp_path / "again", config)
+
+
+def test_damaged_weights_are_refused_even_without_a_checksum(stored):
+    path = stored / "run" / "weights.safetensors"
+    content = path.read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    middle = (start + len(content)) // 2
+    path.write_bytes(content[:middle].ljust(len(content), b"\0"))
+    with pytest.raises(InputError, match="damaged"):
+        evaluate(stored / "run", stored / "data")
+
+
+def test_an_interrupted_run_goes_on_to_the_same_end(stored):
+    config = Config.resolve(stored / "run" / "config.toml")
+    rounds = []
+    simulate(
+        stored / "data",
+        stored / "interrupted",
+        config,
+        progress=lambda steps, what: rounds.append((what, len(steps))) or steps,
+    )
+    assert ("Resuming after round 2", 2) in rounds
+    resumed, whole = trained_weights(stored / "interrupted"), trained_weights(stored / "run")
+    np.testing.assert_allclose(resumed, whole, atol=1e-3)
+
+
+def test_a_readers_store_keeps_its_clicks_its_feed_and_its_charges(stored, expected):
+    for _ in range(2):  # as it is upgraded, and after that
+        with Client.open(stored / "device-0.db", policy=Policy(retention_days=1e6)) as client:
+            assert client.clicks == expected["clicks"]
+            assert [article.id for article in client.recommend(5)] == expected["feed"]
+            assert asdict(client.budget) == pytest.approx(expected["budget"])
+            assert vector_of(client).any()
+
+
+def test_a_server_keeps_its_state_and_trains_on_with_its_old_devices(stored, expected):
+    state = State.open(stored / "state")
     facts = status(state)
-    assert (facts["articles"], facts["turns_left"], facts["trending_share"]) == (1, 7, 0)
-    with state.database.reading() as db:
-        assert not Slot(0, 0, None, 0, stored_settings(db)).has_turn(state, bytes(32))
+    same = expected["status"].keys() - {"serving_at", "budgets_run_out"}
+    assert {name: facts[name] for name in same} == {name: expected["status"][name] for name in same}
+    with serving(state.folder, encoder=str(stored / "encoder")) as address:
+        old = Client.open(stored / "device-0.db", address, policy=POLICY)
+        new = devices(state, address)[1:]
+        assert all(together([old, *new]))
+        await_status(state, "version", 2)
+    assert old.budget.rounds == 2
 
 
-def test_a_run_from_before_trending_is_scored_but_not_replayed(data, encoder, tmp_path):
-    report = simulate(data, tmp_path, exact(encoder, rounds=1, trending_share=0))
-    lines = (config := tmp_path / "config.toml").read_text().splitlines()
-    config.write_text("\n".join(line for line in lines if not line.startswith("trending")))
-    assert evaluate(tmp_path, data / "dev")["auc"] == pytest.approx(report["metrics"]["auc"])
-    with pytest.raises(InputError, match="reserved no budget"):
-        evaluate(tmp_path, data / "dev", protocol="replay")
+def test_a_nodes_ledger_still_refuses_what_was_spent(stored):
+    ledger = StoredLedger(stored / "ledger.db", Policy().budget, ["second", "first"])
+    [mechanism] = make_plan(rounds=2).mechanisms.values()
+    assert ledger.charge(np.array([0, 1]), mechanism, b"two").tolist() == []
+    assert ledger.charge(np.array([0, 1]), mechanism, b"three").tolist() == [0]
 
 
-def test_a_checkpoint_from_before_trending_goes_on_only_without_a_reserve(tmp_path):
-    earlier = Checkpoint(tmp_path, {"rounds": 8}, False)
-    earlier.tally.charged = 3
-    earlier.save({})
-    assert Checkpoint(tmp_path, {"rounds": 8, "trending_share": 0}, False).tally.charged == 3
-    with pytest.raises(InputError, match=r"another trending_share; restore that \(0.0\)"):
-        Checkpoint(tmp_path, {"rounds": 8, "trending_share": 0.5}, False)
+def test_a_clusters_folders_hold_their_addresses_and_certificates(stored):
+    server = stored / "cluster" / "server"
+    assert read_settings(server, "server")["control_port"] == 9093
+    assert read_settings(stored / "cluster" / "node-0", "node")["server"] == "news.example:9092"
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(server / "server.pem", server / "server.key")
+
+
+def test_a_reports_cells_open(stored):
+    folder = stored / "report" / "cells"
+    results = [cells.load(folder, path.stem) for path in folder.glob("*.npz")]
+    assert len(results) == 3
+    for result in results:
+        auc = result.by_reader["static"].sum() / result.by_reader["impressions"].sum()
+        assert auc == pytest.approx(result.facts["static"]["auc"])
+
+
+def test_a_format_from_before_the_first_release_is_refused_and_left_alone(stored):
+    with closing(sqlite3.connect(stored / "device-0.db")) as db:
+        db.execute("PRAGMA user_version = 1")
+    before = (stored / "device-0.db").read_bytes()
+    with pytest.raises(InputError, match="no release"):
+        Client.open(stored / "device-0.db")
+    assert (stored / "device-0.db").read_bytes() == before

@@ -120,3 +120,18 @@ def test_real_nodes_refuse_a_seed_and_a_larger_epsilon(run):
     ]:
         with pytest.raises(InputError, match=reason):
             run(lambda *arguments: arguments[-1], **options)
+
+
+@pytest.mark.parametrize("most", [1, 0], ids=["together", "each alone"])
+def test_messages_that_are_too_large_go_one_by_one_or_are_named(run, monkeypatch, most):
+    push = UnreliableGrid.push_messages
+    monkeypatch.setattr(
+        UnreliableGrid,
+        "push_messages",
+        lambda grid, messages: push(grid, messages) if len(messages) <= most else [],  # a 413
+    )
+    if most:
+        assert run(lambda *given: given[-1])[0]["cost"]["client_updates"] == 300
+    else:
+        with pytest.raises(InputError, match="too large"):
+            run(lambda *given: given[-1])

@@ -38,6 +38,9 @@ class Unsaved:
     def save(self, tensors: dict[str, Tensor], now: bool = True) -> None:
         """Keep nothing."""
 
+    def discard(self) -> None:
+        """Forget the run, which has ended with nothing to go on from."""
+
 
 class Checkpoint(Unsaved):
     """`tensors` and `tally` are what an interrupted run with the same `terms` left, if any."""
@@ -68,6 +71,9 @@ class Checkpoint(Unsaved):
         description = {"terms": self._terms, "tally": asdict(self.tally)}
         with atomic_file(self._path) as draft:
             write_weights(draft, description, tensors)
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)
 
 
 @contextmanager

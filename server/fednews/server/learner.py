@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.utils import parameters_to_vector
 
 from fednews.server.models.architecture import trainable
 from fednews.server.news_model import Encoded, NewsModel
@@ -54,7 +53,7 @@ class Learner:
     @torch.no_grad()
     def device_weights(self) -> NDArray[np.float32]:
         """Return the user model, and the adapter that best fits how vectors have moved."""
-        parts = [parameters_to_vector(self._user_weights)]
+        parts = [weight.flatten() for weight in self._user_weights]
         if self._base is not None:
             parts.append((self._in_basis() - self._base).flatten().float())
         return torch.cat(parts).cpu().numpy()

@@ -18,6 +18,9 @@ _ADAM: Any = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "fuse
 
 
 def set_gradients(weights: Sequence[Tensor], gradient: Tensor) -> None:
+    """Give each weight its part of one flat gradient."""
+    if not weights:
+        return
     parts = gradient.to(weights[0]).split([weight.numel() for weight in weights])
     for weight, part in zip(weights, parts, strict=True):
         weight.grad = part.view_as(weight)
@@ -35,6 +38,8 @@ class Descent:
     @torch.no_grad()
     def step(self, share: float) -> None:
         places = [i for i, weight in enumerate(self.weights) if weight.grad is not None]
+        if not places:
+            return
         weights: list[Tensor] = [self.weights[i] for i in places]
         grads = [cast(Tensor, weight.grad) for weight in weights]
         common: Any = {"lr": share * self.learning_rate, "weight_decay": 0.0, "maximize": False}

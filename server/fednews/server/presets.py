@@ -35,8 +35,18 @@ _PAIRS: dict[tuple[str, str], dict[str, Any]] = {
 }
 
 
-def preset(method: str, model: str | None) -> dict[str, Any]:
-    """A model of the user's own is trained as the published ones are."""
+# A published model's step, under the optimiser that its preset does not have.
+_OTHER_STEPS = {"adam": 1e-3, "momentum": 0.1}
+
+
+def preset(method: str, model: str | None, optimiser: str | None = None) -> dict[str, Any]:
+    """Return the settings for this choice. A user's own model is trained as published ones are."""
     own = _METHODS.get(method, {})
     model = model or own.get("model", "attentive")
-    return own | MODELS.get(model, _PUBLISHED) | _PAIRS.get((method, model), {})
+    settings = own | MODELS.get(model, _PUBLISHED) | _PAIRS.get((method, model), {})
+    # A step that suits one optimiser is a hundred times off for the other.
+    if optimiser in _OTHER_STEPS and optimiser != settings.get("optimiser", "momentum"):
+        settings.pop("learning_rate", None)
+        if model != "attentive":
+            settings["learning_rate"] = _OTHER_STEPS[optimiser]
+    return settings

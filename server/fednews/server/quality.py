@@ -20,18 +20,25 @@ MAX_GAIN = 0.25
 
 def counters(scores: Tensor, floor: Tensor, batch: Batch) -> Tensor:
     """Return, each from -1 to 1: whether a reader has data, the floor's AUC, the model's gain."""
-    skipped = (batch.candidates != ABSENT) & ~batch.clicked
-    pairs = (batch.clicked[..., None] & skipped[..., None, :]).float()
+    has_data = _pairs(batch).sum().clamp(max=1)
+    base = centred_auc(floor, batch)
+    gain = ((centred_auc(scores, batch) - base) / (2 * MAX_GAIN)).clamp(-1, 1)
+    return torch.stack([has_data, base, gain])
+
+
+def centred_auc(scores: Tensor, batch: Batch) -> Tensor:
+    """Return 2 × AUC - 1, as a mean over the impressions that have both a click and a choice."""
+    pairs = _pairs(batch)
     counts = pairs.sum((-1, -2))
-    filled = (counts > 0).float().sum()
+    wins = (scores[..., None] - scores[..., None, :]).sign()
+    each = (wins * pairs).sum((-1, -2)) / counts.clamp(min=1)
+    return each.sum() / (counts > 0).float().sum().clamp(min=1)
 
-    def centred_auc(values: Tensor) -> Tensor:
-        wins = (values[..., None] - values[..., None, :]).sign()
-        return ((wins * pairs).sum((-1, -2)) / counts.clamp(min=1)).sum() / filled.clamp(min=1)
 
-    base = centred_auc(floor)
-    gain = ((centred_auc(scores) - base) / (2 * MAX_GAIN)).clamp(-1, 1)
-    return torch.stack([filled.clamp(max=1), base, gain])
+def _pairs(batch: Batch) -> Tensor:
+    """Return 1 for each clicked candidate beside each skipped one: [..., clicked, skipped]."""
+    skipped = (batch.candidates != ABSENT) & ~batch.clicked
+    return (batch.clicked[..., None] & skipped[..., None, :]).float()
 
 
 @dataclass(frozen=True)

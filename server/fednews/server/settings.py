@@ -1,6 +1,7 @@
 """The settings of training: the models, the method and the privacy plan."""
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,12 +12,16 @@ from fednews.server.durations import DAY, Duration, duration
 from fednews.server.options import Options
 from fednews.shared.accounting import Budget
 from fednews.shared.catalogue import InputShape
+from fednews.shared.errors import InputError
 from fednews.shared.mechanism import MAX_COHORT
 from fednews.shared.plan import Plan
 from fednews.shared.trending import CLIP, LENGTH, PAIRWISE_SHARPNESS
 
 Positive = Annotated[float, Field(gt=1e-12, lt=1e12, allow_inf_nan=False)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+# For the default model. Adam moves each weight by about this much, whatever the gradient's size.
+ADAM_STEP = 0.01
+TRENDING_OPTIONS = ("trending_turns", "trending_window", "trending_half_life", "circulation")
 
 
 @dataclass(frozen=True)
@@ -116,7 +121,8 @@ class Settings(Options):
     layer_dropout: Fraction = Field(0.0, description="The rate of the model's dropout layers.")
     optimiser: Literal["momentum", "adam"] = Field("momentum", description="The server's.")
     learning_rate: Positive = Field(
-        1.6, description="The server's first step; if unset, down to 0.8 for more rounds."
+        1.6,
+        description="The server's first step. If unset: less for more rounds, 0.01 for Adam.",
     )
     momentum: Fraction = Field(0.5, description="The server's momentum.")
     encoder_learning_rate: Positive = Field(5e-5, description="Adam's step for encoder layers.")
@@ -132,7 +138,9 @@ class Settings(Options):
     @model_validator(mode="before")
     @classmethod
     def _following_rounds(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """Rounds are at least the cap, and more of them take smaller steps."""
+        """Rounds are at least the cap, and more of them take smaller steps. So does Adam."""
+        if str(given.get("optimiser")).strip().lower() == "adam":
+            given = {"learning_rate": ADAM_STEP} | given
         rounds = str(given.get("rounds", given.get("max_participations")))
         if rounds.isdecimal() and int(rounds) > 4:
             return {"rounds": int(rounds), "learning_rate": max(0.8, 6.4 / int(rounds))} | given
@@ -159,6 +167,30 @@ class Settings(Options):
         if self.encoder_layers and not self.train_news:
             raise ValueError("encoder_layers needs train_news")
         return self
+
+    def unread(self) -> dict[str, str]:
+        """Return the options that would change nothing under these settings, each with why."""
+        reasons: dict[str, str] = {}
+        if not self.trending_share:
+            reasons |= dict.fromkeys(TRENDING_OPTIONS, "there is no trending")
+        if self.optimiser == "adam":
+            reasons["momentum"] = "the optimiser is adam"
+        if not self.encoder_layers:
+            reasons["encoder_learning_rate"] = "encoder_layers is 0"
+        return reasons
+
+    def is_default(self, name: str) -> bool:
+        """Whether an option has its usual value, or that of the method's and model's preset."""
+        preset = type(self)(method=self.method, model=self.model)
+        return getattr(self, name) in (type(self).model_fields[name].default, getattr(preset, name))
+
+    def refuse_unread(self, names: Container[str] | None = None) -> None:
+        """Refuse an option that is set and would change nothing; if given, only among `names`."""
+        for name, reason in self.unread().items():
+            if (names is None or name in names) and not self.is_default(name):
+                raise InputError(
+                    f"{name} is set to {getattr(self, name)}, but would change nothing: {reason}"
+                )
 
     @property
     def budget(self) -> Budget:

@@ -29,6 +29,8 @@ def trends(
     keys: NDArray[np.uint64], published: Floats, releases: Sequence[Release], settings: Settings
 ) -> Floats:
     """Return what to add to the log of each article's odds, as of the last release."""
+    if not (len(keys) and releases):
+        return np.zeros(len(keys))
     pace, latest = settings.trending, releases[-1].window.start
     sums, variances = np.zeros((2, 2, len(keys)))  # of the surprise, and of the expected clicks
     devices = 0.0
@@ -42,8 +44,10 @@ def trends(
         devices = max(devices, weight * release.pooled.devices)
     scores, counted = np.zeros(len(keys)), variances[0] > 0
     scores[counted] = _shrunk(sums[:, counted], variances[:, counted], devices)
-    strongest = np.sort(np.abs(scores))[-MAX_PUBLISHED - 1 :][0] * (len(keys) > MAX_PUBLISHED)
-    scores[np.abs(scores) <= max(strongest, _NEGLIGIBLE)] = 0
+    too_weak = _NEGLIGIBLE
+    if len(keys) > MAX_PUBLISHED:
+        too_weak = max(too_weak, np.sort(np.abs(scores))[-MAX_PUBLISHED - 1])
+    scores[np.abs(scores) <= too_weak] = 0
     return scores.clip(-MAX_SCORE, MAX_SCORE)
 
 

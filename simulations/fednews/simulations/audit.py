@@ -16,6 +16,7 @@ from scipy.special import betaincinv
 
 from fednews.client.ledger import Ledger
 from fednews.server.methods.settings import PRIVATE_METHODS
+from fednews.shared.accounting import require_small_delta
 from fednews.shared.errors import InputError
 from fednews.shared.mechanism import Mechanism
 from fednews.shared.progress import Progress, silent
@@ -38,6 +39,7 @@ def audit(
     config = config or Config()
     if config.method not in PRIVATE_METHODS or math.isinf(config.epsilon):
         raise InputError("an audit needs the method private or local, and a finite epsilon")
+    require_small_delta(config.delta)
     if not 100 <= trials <= MAX_TRIALS:
         raise InputError(f"trials must be from 100 to {MAX_TRIALS:,}, not {trials:,}")
     turns = list(_turns(config))

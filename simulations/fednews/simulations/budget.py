@@ -6,6 +6,7 @@ from fednews.server.methods.settings import PRIVATE_METHODS
 from fednews.server.service.settings import UNUSED, ServiceSettings
 from fednews.server.service.status import pacing
 from fednews.server.settings import Settings
+from fednews.shared.accounting import require_small_delta
 from fednews.shared.errors import InputError
 from fednews.simulations.config import Config
 
@@ -20,6 +21,7 @@ def budget(
     config = config or Config()
     if config.method not in PRIVATE_METHODS:
         raise InputError(f"the {config.method} method has no privacy budget that devices keep")
+    require_small_delta(config.delta)
     if readers < 1:
         raise InputError(f"readers must be at least 1, not {readers}")
     if horizon is not None:

@@ -4,6 +4,7 @@ import io
 import json
 import shlex
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,7 +15,13 @@ from fednews.shared.errors import InputError
 from fednews.simulations import report_cli, server_cli
 from fednews.simulations.config import Config
 from fednews.simulations.data.options import DataOptions
-from fednews.simulations.display import plain_console, show_evaluation, show_run
+from fednews.simulations.display import (
+    below_floor_text,
+    part_text,
+    plain_console,
+    show_evaluation,
+    show_run,
+)
 from fednews.simulations.flags import (
     PLAN_OPTIONS,
     ConfigFile,
@@ -40,7 +47,9 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at
 Run = Annotated[Path, typer.Argument(help="A run folder.")]
 Split = Annotated[Path, typer.Option(help="A split's folder or zip.")]
 Part = Annotated[str | None, typer.Option("--split", help="Of a data folder: train, dev or test.")]
-reading_flags = config_flags(DataOptions, "format", "titles", "columns", "date_order")
+reading_flags = config_flags(
+    DataOptions, "format", "titles", "columns", "date_order", "split_at", "cache_log"
+)
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Encoder = Annotated[str | None, typer.Option(help="The run's encoder, if it has moved.")]
 OwnModel = Annotated[str | None, typer.Option(help="The run's model, if it is your own.")]
@@ -65,6 +74,8 @@ def simulate_command(
     report = simulate(data, out, resolved, overwrite=overwrite, progress=console_progress())
     if as_json:
         print(json.dumps(report))
+        if warning := below_floor_text(report):
+            print(warning, file=sys.stderr)
     else:
         show_run(plain_console(), report, out)
 
@@ -120,7 +131,7 @@ def predict_command(
     """Rank a split's candidates, in MIND's submission format."""
     from fednews.simulations.evaluation import predict
 
-    predict(
+    result = predict(
         run,
         data,
         out,
@@ -132,7 +143,10 @@ def predict_command(
         progress=console_progress(),
         **reading,
     )
-    plain_console().print(f"Ranks written to {out}")
+    plain_console().print(
+        f"Ranked {result['impressions']:,} impressions of {part_text(result['ranked'])}\n"
+        f"Ranks written to {out}"
+    )
 
 
 @app.command("inspect")
@@ -146,7 +160,13 @@ def inspect_command(
     """Check a split, and count its readers, impressions, clicks and articles."""
     from fednews.simulations.data.dataset import Dataset
 
-    show(Dataset(split, DataOptions.resolve(**reading)).part(part).counts(), as_json)
+    source, chosen = Dataset(split, DataOptions.resolve(**reading)).locate(part)
+    counts = chosen.of(source.log).counts()
+    if as_json:
+        print(json.dumps(counts | {"split": asdict(chosen)}))
+    else:
+        plain_console().print(part_text(asdict(chosen)))
+        show(counts, as_json)
 
 
 @app.command("generate")
@@ -191,8 +211,8 @@ def shard_command(
     """Deal a log's readers out to nodes, and leave the server none of their training data."""
     from fednews.simulations.shards import shard
 
-    shard(data, out, nodes, DataOptions.resolve(**reading))
-    plain_console().print(f"Shards written to {out}")
+    part = shard(data, out, nodes, DataOptions.resolve(**reading))
+    plain_console().print(f"Dealt out {part_text(asdict(part))}\nShards written to {out}")
 
 
 @app.command("flower-app")

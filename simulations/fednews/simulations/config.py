@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from fednews.client.policy import Policy
 from fednews.server.methods.settings import PRIVATE_METHODS, MethodSettings
+from fednews.shared.accounting import MAX_DELTA
 from fednews.shared.errors import InputError
 from fednews.shared.plan import Plan
 from fednews.simulations.data.options import DataOptions
@@ -30,13 +31,26 @@ class Config(DataOptions, MethodSettings):
         False, description="Run secure aggregation in a simulation too. Real nodes always do."
     )
     grow: bool = Field(
-        True, description="Take more, smaller rounds as readers grow; off if rounds is given."
+        True, description="Fit the number of steps to the log; off if rounds or epochs is given."
     )
 
     @model_validator(mode="before")
     @classmethod
     def _rounds_as_given(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return {"grow": False} | given if given.keys() & {"rounds", "max_participations"} else given
+        steps = {"rounds", "max_participations"}
+        if str(given.get("method")).strip().lower() == "central":
+            steps = {"epochs"}
+        return {"grow": False} | given if given.keys() & steps else given
+
+    def unread(self) -> dict[str, str]:
+        reasons = super().unread()
+        tolerances = ("tolerated_dropouts", "tolerated_colluders")
+        if self.method == "central" and not self.trending_share:
+            of_cohorts = (*tolerances, "min_cohort", "max_cohort", "dropout_rate", "masks")
+            reasons |= dict.fromkeys(of_cohorts, "central has no cohorts without trending")
+        if self.method == "efficient-fedrec" and not self.masks:
+            reasons |= dict.fromkeys(tolerances, "efficient-fedrec reads it only with masks")
+        return reasons
 
     def sized_for(self, readers: int) -> "Config":
         """Return the settings for this roster. No reader joins more rounds than before.
@@ -74,15 +88,17 @@ class Config(DataOptions, MethodSettings):
 
     def for_replay(self) -> "Config":
         """Return the settings that trending runs under. `central`'s has no noise."""
-        if self.method in PRIVATE_METHODS:
-            return self
-        return self.model_copy(update={"method": "private", "epsilon": math.inf})
+        # No device takes a δ as large as a run of release 0.3.0 may have.
+        changes: dict[str, Any] = {"delta": min(self.delta, MAX_DELTA)}
+        if self.method not in PRIVATE_METHODS:
+            changes |= {"method": "private", "epsilon": math.inf}
+        return self.model_copy(update=changes)
 
     def deployed(self) -> "Config":
         """Return the settings for real SuperNodes, which hold a fixed log and so no trends."""
         if self.method not in PRIVATE_METHODS:
             raise InputError(f"real SuperNodes accept only private and local, not {self.method}")
-        for name in ("seed", "dropout_rate", "holdout"):
+        for name in ("seed", "dropout_rate", "holdout", "split_at"):
             if getattr(self, name) != Config.model_fields[name].default:
                 raise InputError(f"{name} is for simulations, and these SuperNodes are real")
         return self.model_copy(update={"trending_share": 0.0})

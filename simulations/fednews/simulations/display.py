@@ -4,11 +4,12 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.progress import track
-from rich.table import Table
+from rich.table import Column, Table
 
 from fednews.shared.progress import Step
 
@@ -53,11 +54,29 @@ def metrics_table(rows: Mapping[str, Mapping[str, float]]) -> Table:
 
 
 def facts_table(facts: Mapping[str, object]) -> Table:
-    table = Table(show_header=False, box=None)
+    table = Table(Column(), Column(overflow="fold"), show_header=False, box=None)
     for name, value in facts.items():
         form = "," if isinstance(value, int) else ".4g" if isinstance(value, float) else ""
         table.add_row(name.replace("_", " "), "none" if value is None else format(value, form))
     return table
+
+
+def part_text(part: Mapping[str, Any], folder: str = "") -> str:
+    """Say which impressions these are. A relative path starts at `folder`."""
+    since = f", from {part['since']}" if part["since"] else ""
+    until = f", before {part['until']}" if part["until"] else ""
+    return f"{part['name']}: {Path(folder, part['path'])}{since}{until}"
+
+
+def below_floor_text(report: Mapping[str, Any]) -> str | None:
+    """Say so, if training has made the ranking worse."""
+    if not report["metrics"] or report["metrics"]["auc"] >= report["floor"]["auc"]:
+        return None
+    gap = 100 * (report["floor"]["auc"] - report["metrics"]["auc"])
+    return (
+        f"This run ended {gap:.2f} points of AUC below the floor: it ranks worse than no training. "
+        "More readers, a larger epsilon or a smaller learning_rate may help."
+    )
 
 
 def show_evaluation(console: Console, result: Mapping[str, Any]) -> None:
@@ -67,6 +86,7 @@ def show_evaluation(console: Console, result: Mapping[str, Any]) -> None:
             rows[f"  {label.format(group)} ({metrics['impressions']:,})"] = metrics
     names = ("impressions", "left_out", "diversity", "novelty", "coverage")
     console.print(metrics_table(rows), "", facts_table({name: result[name] for name in names}))
+    console.print(f"\nScored on {part_text(result['scored_on'])}")
     if result["negatives"] == "drawn":
         console.print(f"\nNegatives: {_DRAWN}")
     if result["protocol"] == "replay":
@@ -95,13 +115,23 @@ def show_audit(console: Console, result: Mapping[str, Any]) -> None:
         console.print("", table)
 
 
+def _running_out_text(status: Mapping[str, Any]) -> str:
+    spent = f"{status['devices_exhausted']:,} of {status['devices_enrolled']:,} are spent"
+    if status["budgets_run_out"]:
+        return f"{spent}; most of those that take part, by {status['budgets_run_out']}"
+    if status["training"] == "finished":
+        return f"{spent}, and the plan has ended"
+    return f"{spent}; at this pace most outlast the horizon"
+
+
 def show_status(console: Console, status: Mapping[str, Any]) -> None:
     facts = {name: value for name, value in status.items() if name not in _SAID_IN_WORDS}
     facts["cohorts"] = ", ".join(f"{n:,} {outcome}" for outcome, n in status["cohorts"].items())
     facts["trending_cohorts"] = ", ".join(
         f"{n:,} {o}" for o, n in status["trending_cohorts"].items()
     )
-    facts["budgets_run_out"] = status["budgets_run_out"] or "not within this horizon"
+    facts["held_up"] = "; ".join(map(": ".join, status["held_up"].items())) or "nothing"
+    facts["budgets_run_out"] = _running_out_text(status)
     console.print(facts_table(facts))
     table = Table("round", "version", "invited", "summed", "floor AUC", "model's gain", box=None)
     for each in status["rounds"]:
@@ -154,4 +184,10 @@ def show_run(console: Console, report: Mapping[str, Any], folder: object) -> Non
     if cost["catalogue_bytes"]:
         facts["catalogue"] = f"{cost['catalogue_bytes'] / 1e6:.1f} MB once, before compression"
     console.print(facts_table(facts))
+    for name in ("trained_on", "scored_on"):  # outside the table, which would break a long path
+        if report[name]:
+            label = name.replace("_", " ").capitalize()
+            console.print(f"{label} {part_text(report[name], report['data'])}")
+    if warning := below_floor_text(report):
+        console.print(warning)
     console.print(f"Run written to {folder}")

@@ -1,6 +1,5 @@
 """Using a finished run on any split."""
 
-import json
 import zipfile
 from dataclasses import asdict
 from pathlib import Path
@@ -10,19 +9,22 @@ import numpy as np
 import torch
 
 from fednews.server.news_model import Encoded
+from fednews.server.plugins import forget_changed
 from fednews.server.recommender import Recommender
 from fednews.server.text_reader import EncodedText
+from fednews.shared.arguments import switch
 from fednews.shared.atomic import atomic_file
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 from fednews.simulations.config import Config
-from fednews.simulations.data.dataset import Dataset, for_scoring
+from fednews.simulations.data import cuts
+from fednews.simulations.data.dataset import Dataset, Part, for_scoring
 from fednews.simulations.data.options import DataOptions
 from fednews.simulations.feed_metrics import Scores, break_down, describe_feeds, distinct_ranks
 from fednews.simulations.log import Log
 from fednews.simulations.metrics import measure
 from fednews.simulations.replay import replay
-from fednews.simulations.run_folder import CONFIG, REPORT
+from fednews.simulations.run_folder import CONFIG, REPORT, read_report
 from fednews.simulations.scoring import on_their_devices, score
 
 
@@ -45,11 +47,13 @@ def evaluate(
     """
     if protocol not in ("static", "replay"):
         raise InputError(f"protocol must be static or replay, not {protocol!r}")
+    forget_changed()
     config = _with_reserve(Path(run)) if protocol == "replay" else None
-    log = for_scoring(_read(Path(run), Path(split), part, reading), Path(split))
+    log, scored = _read(Path(run), Path(split), part, reading)
+    log = for_scoring(log, Path(split))
     recommender = Recommender.load(Path(run), device, encoder, model)
     training = _training(Path(run))
-    encoded = recommender.news.encode(log.articles, progress)
+    encoded = encode_for_scoring(recommender, log, progress)
     scores = reader_scores(recommender, encoded, log, training)
     metrics: dict[str, Any] = {}
     if config:
@@ -57,6 +61,7 @@ def evaluate(
     metrics |= all_metrics(scores, log, recommender, encoded)
     return {
         "protocol": protocol,
+        "scored_on": asdict(scored),
         "negatives": "drawn" if log.drawn_negatives else "logged",
         **metrics,
         **break_down(scores, log, training and training[0]),
@@ -75,15 +80,20 @@ def predict(
     part: str | None = None,
     progress: Progress = silent,
     **reading: Any,
-) -> None:
-    """Write MIND's submission format: each impression's id, and its candidates' ranks."""
+) -> dict[str, Any]:
+    """Write MIND's submission format: each impression's id, and its candidates' ranks.
+
+    Return which impressions were ranked, and how many.
+    """
     out = Path(out)
-    if out.is_dir() or (out.exists() and not overwrite):
+    forget_changed()
+    if out.is_dir() or (out.exists() and not switch("overwrite", overwrite)):
         raise InputError(f"{out} already exists; name a new file, or set overwrite")
-    log = _read(Path(run), Path(split), part, reading).without_unused_articles()
+    log, ranked = _read(Path(run), Path(split), part, reading)
+    log = log.without_unused_articles()
     recommender = Recommender.load(Path(run), device, encoder, model)
     training = _training(Path(run)) if recommender.architecture.personal else None
-    encoded = recommender.news.encode(log.articles, progress)
+    encoded = encode_for_scoring(recommender, log, progress)
     scores = reader_scores(recommender, encoded, log, training)
     rows = np.split(distinct_ranks(scores, log), log.candidates.starts[1:])
     text = "".join(
@@ -96,13 +106,25 @@ def predict(
                 archive.writestr("prediction.txt", text)
         else:
             draft.write_text(text, newline="\n")
+    return {"ranked": asdict(ranked), "impressions": len(log)}
+
+
+def encode_for_scoring(recommender: Recommender, log: Log, progress: Progress) -> Encoded:
+    """Encode a log's articles, unless they are in a language that the encoder cannot read."""
+    encoded = recommender.news.encode(log.articles, progress)
+    recommender.news.default.encoder.require_readable(_of_default_model(encoded).states)
+    return encoded
+
+
+def _of_default_model(encoded: Encoded) -> Encoded:
+    return encoded.floor if isinstance(encoded, EncodedText) else encoded
 
 
 def all_metrics(
     scores: Scores, log: Log, recommender: Recommender, encoded: Encoded
 ) -> dict[str, Any]:
     """Diversity is in the default news model's vectors, so that models can be compared."""
-    plain = encoded.floor if isinstance(encoded, EncodedText) else encoded
+    plain = _of_default_model(encoded)
     content = torch.nn.functional.normalize(recommender.news.default.vectors(plain)[:, 1:])
     accuracy = asdict(measure(scores, log.candidates, log.labels))
     return accuracy | describe_feeds(scores, log, content.cpu().numpy())
@@ -120,8 +142,7 @@ def reader_scores(
 
 def _with_reserve(run: Path) -> Config:
     config = Config.resolve(run / CONFIG)
-    # An earlier release wrote no share, and spent the whole budget on training.
-    if not (config.trending_share and "trending_share" in config.model_fields_set):
+    if not config.trending_share:
         raise InputError(
             f"{run} reserved no budget for trending; for replay, train by private or central "
             "with a trending_share above 0"
@@ -129,14 +150,18 @@ def _with_reserve(run: Path) -> Config:
     return config
 
 
-def _read(run: Path, data: Path, part: str | None, reading: dict[str, Any]) -> Log:
+def _read(run: Path, data: Path, part: str | None, reading: dict[str, Any]) -> tuple[Log, Part]:
     """Read as the run did. Of the run's own data only dev is meant, never what it trained on."""
-    source, config = _origin(run) or (None, Config())
-    inherited = {"titles", "columns", "date_order"}
-    if source == data.resolve():
-        part, inherited = part or "dev", inherited | {"dev"}
+    report, config = _origin(run) or ({"data": None}, Config())
+    is_own = report["data"] == str(data.resolve())
+    inherited = {"titles", "columns", "date_order", *(["dev"] if is_own else [])}
     options = DataOptions.over(config.model_dump(include=inherited), None, reading)
-    return Dataset(data, options).part(part)
+    if is_own:
+        part = part or "dev"
+        if not (options.split_at or Dataset(data, options).dev):
+            options = options.model_copy(update={"split_at": _cut_of(report, options)})
+    split, chosen = Dataset(data, options).locate(part)
+    return chosen.of(split.log), chosen
 
 
 def _training(run: Path) -> tuple[Log, Config] | None:
@@ -144,14 +169,28 @@ def _training(run: Path) -> tuple[Log, Config] | None:
     # A run's files never choose code to run.
     if not (origin := _origin(run)) or ":" in (origin[1].format or ""):
         return None
+    report, config = origin
     try:
-        return Dataset(*origin).training, origin[1]
+        options = config.reading.model_copy(update={"split_at": _cut_of(report, config.reading)})
+        return Dataset(report["data"], options).training, config
     except (InputError, OSError):
         return None
 
 
-def _origin(run: Path) -> tuple[Path, Config] | None:
-    try:
-        return Path(json.loads((run / REPORT).read_text())["data"]), Config.resolve(run / CONFIG)
-    except (ValueError, OSError, KeyError):
+def _cut_of(report: dict[str, Any], options: DataOptions) -> str | None:
+    """Return the time at which the run divided its log, if it did."""
+    if "split_at" in report:
+        return str(report["split_at"]) if report["split_at"] else None
+    if report["scored"] != "the end of the one split":
         return None
+    # Format 1 did not record the time, but it follows from how many impressions came after it.
+    scored = report["metrics"]["impressions"] + report["metrics"]["left_out"]
+    seconds = np.sort(Dataset(report["data"], options).train.log.seconds)
+    return cuts.as_text(int(seconds[-min(scored, len(seconds))]))
+
+
+def _origin(run: Path) -> tuple[dict[str, Any], Config] | None:
+    """Return a run's report and settings. A server's model has neither."""
+    if not (run / REPORT).exists():
+        return None
+    return read_report(run), Config.resolve(run / CONFIG)

@@ -8,6 +8,7 @@ from fednews.server.methods.private import Private
 from fednews.server.models.architecture import architecture
 from fednews.server.news_model import Encoded
 from fednews.server.recommender import Recommender
+from fednews.shared.accounting import require_small_delta
 from fednews.shared.errors import InputError
 from fednews.simulations.config import Config
 from fednews.simulations.log import Log
@@ -42,6 +43,11 @@ def task_clients(
 
 
 def check_pairing(config: Config) -> None:
+    """Refuse settings that a run could not honour, before anything is read or downloaded."""
+    config.refuse_unread()
+    require_small_delta(config.delta)
+    if config.dropout_rate == 1:
+        raise InputError("with dropout_rate at 1 no device would take part; lower it")
     method, model, parts = config.method, config.model, architecture(config.model)
     if parts.personal_news and SERVERS.get(method) in (Private, EfficientFedRec):
         raise InputError(
@@ -53,5 +59,7 @@ def check_pairing(config: Config) -> None:
     reads_words = parts.news is not None and "encoder" not in parts.reads
     if config.encoder_layers and reads_words:
         raise InputError(f"{model} reads word vectors, and so has no encoder_layers to train")
+    if parts.news and not config.is_default("directions"):
+        raise InputError(f"{model} trains all the values of a news vector, so has no directions")
     if config.word_vectors and not reads_words:
         raise InputError(f"{model} reads the pretrained encoder, and so takes no word_vectors")

@@ -191,4 +191,5 @@ FORMAT = Format(
         files.find(place, "behaviors", "behaviours", suffixes=_TEXT_FILES)
         or (files.find(place, "news", suffixes=("tsv",)) and not files.find(place, "events"))
     ),
+    has_own_catalogue=True,
 )

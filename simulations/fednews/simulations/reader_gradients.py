@@ -5,7 +5,7 @@ two factors gives each reader's norm and the clipped sum without forming a gradi
 (Goodfellow, 2015; Bu, Wang, Zha and Karypis, 2023).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,13 @@ from torch import Tensor, nn
 
 from fednews.server.models.architecture import trainable
 from fednews.shared.clipping import clip_factors
+
+
+def gradients_of(loss: Tensor, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """Return the gradient for each input, with zeros where the loss does not depend on it."""
+    if not loss.requires_grad:
+        return tuple(torch.zeros_like(each) for each in inputs)
+    return torch.autograd.grad(loss, inputs, materialize_grads=True)
 
 
 @dataclass
@@ -86,7 +93,7 @@ class ReaderGradients:
                 hook.remove()
         self._readers = len(loss)
         outputs = [output for _, _, output in calls]
-        grads = torch.autograd.grad(loss.sum(), [*outputs, *inputs], materialize_grads=True)
+        grads = gradients_of(loss.sum(), [*outputs, *inputs])
         self.of_inputs = grads[len(outputs) :]
         self._layers = [
             LinearFactors(
@@ -100,6 +107,8 @@ class ReaderGradients:
 
     def add_clipped(self, total: Tensor, clip: float) -> None:
         """Add the sum of the clipped gradients to `total`. One that is not finite adds zeros."""
+        if not self._layers:
+            return
         norms = torch.stack([layer.squared_norms() for layer in self._layers]).sum(0).sqrt()
         factors = clip_factors(norms, clip)
         layers = self._layers
@@ -137,7 +146,7 @@ class OneGradient:
 
     def __init__(self, model: nn.Module, losses: Callable[[], Tensor]) -> None:
         [loss] = losses()
-        parts = torch.autograd.grad(loss, trainable(model), materialize_grads=True)
+        parts = gradients_of(loss, trainable(model))
         self._gradient = torch.cat([part.to_dense().flatten() for part in parts])
 
     def add_clipped(self, total: Tensor, clip: float) -> None:

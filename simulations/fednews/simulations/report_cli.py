@@ -39,6 +39,7 @@ def benchmark_command(
         return
     console, answer = plain_console(), summary["answers"][0]
     console.print(answer["headline"], answer["detail"], sep="\n")
+    console.print(f"Trained on {summary['trained_on']}\nScored on {summary['scored_on']}")
     if summary["failed_cells"]:
         console.print(f"{summary['failed_cells']} cells failed; the report says why")
     console.print(f"Report written to {summary['page']}")

@@ -10,7 +10,7 @@ from fednews.shared.atomic import atomic_folder, is_vacant
 from fednews.shared.errors import InputError
 from fednews.simulations.config import Config
 
-FORMAT = 1
+FORMAT = 2
 REPORT, CONFIG = "run.json", "config.toml"
 
 
@@ -33,6 +33,19 @@ def check_destination(folder: Path, overwrite: bool) -> None:
         raise InputError(f"{folder} already holds a run; name a new folder, or set overwrite")
     if others := sorted({path.name for path in folder.iterdir()} - {REPORT, CONFIG, WEIGHTS}):
         raise InputError(f"overwriting {folder} would delete {others[0]}; move that away first")
+
+
+def read_report(folder: Path) -> dict[str, Any]:
+    """Return a run's run.json."""
+    path = folder / REPORT
+    try:
+        report: dict[str, Any] = json.loads(path.read_bytes())
+        found, _ = report["format"], report["data"]
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or was not written by fednews") from error
+    if found not in range(1, FORMAT + 1):
+        raise InputError(f"{path} has format {found}; upgrade fednews")
+    return report
 
 
 def write_run(

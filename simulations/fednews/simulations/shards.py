@@ -7,29 +7,38 @@ import numpy as np
 
 from fednews.shared.atomic import atomic_folder, require_vacant
 from fednews.shared.errors import InputError
-from fednews.simulations.data.dataset import Dataset
+from fednews.simulations.data.dataset import CONDITIONS_FILE, Dataset, Part
 from fednews.simulations.data.options import DataOptions
 from fednews.simulations.mind_writer import write_articles, write_log
 
 
 def shard(
     data: Path | str, out: Path | str, nodes: int, options: DataOptions | None = None
-) -> None:
+) -> Part:
     """Write `out`/node-N, each a split, and `out`/server, with the catalogue and dev.
 
     A reader's node follows from their id alone, so a later log finds the same ledger.
+    Return which impressions were dealt out.
     """
     require_vacant(out := Path(out))
     dataset = Dataset(data, options)
-    log = dataset.train.labelled
+    is_divided = options is not None and options.split_at is not None
+    part = dataset.training_part if is_divided else Part("train", dataset.train.path)
+    log = part.of(dataset.train.labelled)
+    dev = dataset.scoring if is_divided else dataset.dev and dataset.dev.labelled
     node_of = np.array([zlib.crc32(reader.encode()) % nodes for reader in log.reader_ids])
     if len(set(node_of.tolist())) < nodes:
         raise InputError(f"{log.readers:,} readers are too few for {nodes} nodes")
     with atomic_folder(out) as draft:
         write_articles(log.articles, draft / "server" / "train", with_vectors=True)
-        if dataset.dev:
-            write_articles(dataset.dev.articles, draft / "server" / "dev", with_vectors=True)
-            write_log(dataset.dev.labelled, draft / "server" / "dev")
+        if conditions := dataset.train.conditions:  # MIND's format would lose them
+            (draft / "server" / "train" / CONDITIONS_FILE).write_text(
+                "\n".join(conditions), "utf-8"
+            )
+        if dev:
+            write_articles(dev.articles, draft / "server" / "dev", with_vectors=True)
+            write_log(dev, draft / "server" / "dev")
         for node in range(nodes):
             write_articles(log.articles, draft / f"node-{node}", with_vectors=False)
             write_log(log.select(node_of[log.reader] == node), draft / f"node-{node}")
+    return part

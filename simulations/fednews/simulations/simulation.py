@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 
 from fednews.server.checkpoint import open_checkpoint
@@ -9,22 +10,22 @@ from fednews.server.hardware import Hardware
 from fednews.server.methods.method import RemoteTransport, SimulatedTransport
 from fednews.server.methods.settings import PRIVATE_METHODS
 from fednews.server.models.architecture import architecture
+from fednews.server.plugins import code_fingerprint, forget_changed
 from fednews.server.recommender import Recommender
+from fednews.shared.arguments import switch
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 from fednews.simulations import run_folder
 from fednews.simulations.config import Config
-from fednews.simulations.data.dataset import Dataset
-from fednews.simulations.evaluation import all_metrics, reader_scores
+from fednews.simulations.data.dataset import Dataset, Part
+from fednews.simulations.evaluation import all_metrics, encode_for_scoring, reader_scores
 from fednews.simulations.feed_metrics import Scores
 from fednews.simulations.in_process import InProcess
 from fednews.simulations.log import Log
 from fednews.simulations.methods import SERVERS, check_pairing
 from fednews.simulations.replay import replay
 from fednews.simulations.training import Report, fit, floor_of, untrained
-
-DRAWN_TIMES = "publication times, taken where the data has none from each article's first click"
 
 
 def simulate(
@@ -42,7 +43,9 @@ def simulate(
     with the same arguments was cut short, this one goes on from its checkpoint.
     """
     data, out, config = Path(data), Path(out), config or Config()
+    overwrite = switch("overwrite", overwrite)
     run_folder.check_destination(out, overwrite)
+    forget_changed()
     check_pairing(config)
     hardware = Hardware.choose(config.device, config.precision)
     dataset = Dataset(data, config)
@@ -55,17 +58,18 @@ def simulate(
     # A real server need not hold any log.
     dev = None if deployed and not dataset.dev else dataset.scoring
     readers = transport or dataset.training
+    # Real nodes hold their own logs, so the server has nothing to divide.
+    conditions = dataset.train.conditions if deployed else dataset.conditions
+    split_at = None if deployed else dataset.split_at
 
     recommender, encoded = untrained(catalogue, config, hardware, progress)
-    terms = _terms(config, data, catalogue, recommender, transport)
+    terms = _terms(config, data, catalogue, recommender, transport) | {"cut": split_at}
     with open_checkpoint(run_folder.unfinished(out), terms, overwrite) as checkpoint:
         if checkpoint.tensors:  # another machine may have fitted a slightly different basis
             recommender = recommender.restarted(checkpoint.tensors)
             encoded = recommender.begin(catalogue, progress)
         floor = dev and _scored(floor_of(recommender), dev, None, config, progress)[1]
-        training = fit(recommender, encoded, config, readers, checkpoint, progress)
-        if dev and dev.drawn_negatives and training["privacy"]["epsilon"]:
-            training["privacy"]["conditional_on"] = DRAWN_TIMES
+        training = fit(recommender, encoded, config, readers, checkpoint, progress, conditions)
         metrics = replayed = None
         if dev:
             scores, metrics = _scored(
@@ -80,6 +84,9 @@ def simulate(
             "model": config.model,
             "data": str(data.resolve()),
             "scored": dev and dataset.scored,
+            "split_at": split_at,
+            "trained_on": None if deployed else _within(data, dataset.training_part),
+            "scored_on": dev and _within(data, dataset.scoring_part),
             "negatives": dev and ("drawn" if dev.drawn_negatives else "logged"),
             "protocol": "static",
             "seeded": config.seed is not None,
@@ -93,6 +100,14 @@ def simulate(
         }
         run_folder.write_run(out, report, config, recommender, overwrite)
     return report
+
+
+def _within(data: Path, part: Part) -> Report:
+    """Describe a part, by its path from the data folder if it is in there."""
+    path = Path(part.path)
+    if path.is_relative_to(data.resolve()):
+        path = path.relative_to(data.resolve())
+    return asdict(part) | {"path": str(path)}
 
 
 def _checked(
@@ -114,7 +129,7 @@ def _scored(
     training = None
     if dataset and recommender.architecture.personal:
         training = dataset.training, config
-    encoded = recommender.news.encode(log.articles, progress)
+    encoded = encode_for_scoring(recommender, log, progress)
     scores = reader_scores(recommender, encoded, log, training)
     return scores, all_metrics(scores, log, recommender, encoded)
 
@@ -127,9 +142,10 @@ def _terms(
     transport: SimulatedTransport | None,
 ) -> Report:
     """Return what must be unchanged for a run to go on from a checkpoint."""
-    free = {"device", "precision", "stage_timeout", "join_timeout"}
+    free = {"device", "precision", "stage_timeout", "join_timeout", "cache_log"}
     return config.model_dump(exclude=free) | {
         "encoder": recommender.news.default.encoder.fingerprint,
+        "model's code": code_fingerprint(config.model) if ":" in config.model else None,
         "data": str(data.resolve()),
         "catalogue": hashlib.sha256(repr(catalogue).encode()).hexdigest(),
         "roster": transport and [transport.readers, transport.deployed],

@@ -1,18 +1,20 @@
 """From a catalogue and its readers to a trained recommender, by any method."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from fednews.server.checkpoint import Unsaved
 from fednews.server.hardware import Hardware
 from fednews.server.methods.method import NO_PRIVACY, Method, SimulatedTransport
-from fednews.server.models.architecture import architecture
+from fednews.server.models.architecture import architecture, trainable
 from fednews.server.news_model import Encoded, NewsModel
 from fednews.server.recommender import Recommender
 from fednews.server.round_loop import train
 from fednews.server.text_encoder import TextEncoder
 from fednews.server.text_reader import TextReader
 from fednews.shared.catalogue import Articles
+from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 from fednews.simulations.central import train_central
 from fednews.simulations.config import Config
@@ -21,6 +23,7 @@ from fednews.simulations.methods import SERVERS
 
 Report = dict[str, Any]
 STAND_IN_TIMES = "publication times, taken to be the hour when each article was first shown"
+STAND_IN_PRESENCE = "who was online when, taken from the times of the scored impressions"
 
 
 def untrained(
@@ -48,18 +51,44 @@ def fit(
     readers: SimulatedTransport | Log,
     checkpoint: Unsaved,
     progress: Progress,
+    conditions: Sequence[str] = (),
 ) -> Report:
-    """Train in place, on clients or on their pooled log, and return what run.json says of it."""
+    """Train in place, on clients or on their pooled log, and return what run.json says of it.
+
+    `conditions` are what the data's reader took from the logs, and treated as public.
+    """
     if not config.train_news:
         recommender.news.requires_grad_(False)
+    if not trainable(recommender):
+        raise InputError(f"{config.model} has no weights to train, in its user or its news encoder")
     if isinstance(readers, Log):
         report = _central(recommender, encoded, readers, config, progress)
     else:
         method = SERVERS[config.method](recommender, encoded, config, readers)
         report = _federated(method, checkpoint, progress)
-    if "ages" in recommender.architecture.reads or report["privacy"].get("trending_share"):
-        report["privacy"] = report["privacy"] | {"conditional_on": STAND_IN_TIMES}
+        if not checkpoint.tally.completed:
+            checkpoint.discard()
+            raise InputError(_why_nothing_was_learnt(config))
+    if "ages" in recommender.architecture.reads or config.trending_share:
+        conditions = [*conditions, STAND_IN_TIMES]
+    if config.trending_share:
+        conditions = [*conditions, STAND_IN_PRESENCE]
+    if conditions and report["privacy"]["epsilon"] is not None:
+        report["privacy"] = report["privacy"] | {"conditional_on": "; ".join(conditions)}
     return report
+
+
+def _why_nothing_was_learnt(config: Config) -> str:
+    advice = "Raise tolerated_dropouts, or stage_timeout if real nodes were late"
+    if config.method in ("fedrec", "efficient-fedrec") and not config.masks:
+        option = "sample_rate" if config.method == "fedrec" else "group_size"
+        advice = f"No reader who was asked had anything to train on: raise {option} or rounds"
+    elif config.dropout_rate:
+        advice = (
+            f"With dropout_rate at {config.dropout_rate:g}, raise tolerated_dropouts well above "
+            f"that; it is {config.tolerated_dropouts:g}"
+        )
+    return f"every round was abandoned, so nothing was learnt. {advice}"
 
 
 def _federated(method: Method, checkpoint: Unsaved, progress: Progress) -> Report:
@@ -84,10 +113,10 @@ def _central(
     recommender: Recommender, encoded: Encoded, log: Log, config: Config, progress: Progress
 ) -> Report:
     start = time.perf_counter()
-    train_central(recommender, encoded, log, config, progress)
+    epochs = train_central(recommender, encoded, log, config, progress)
     return {
         "readers": log.readers,
-        "rounds": config.epochs,
+        "rounds": epochs,
         "abandoned_rounds": 0,
         "stopped_early": None,
         "privacy": NO_PRIVACY,

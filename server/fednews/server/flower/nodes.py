@@ -116,7 +116,9 @@ class Nodes:
 
         def push(contents: dict[int, RecordDict]) -> dict[str, int]:
             messages = [Message(content, node, kind, ttl=ttl) for node, content in contents.items()]
-            ids = self._grid.push_messages(messages) if messages else []
+            ids = self._push(messages)
+            if simulated and not all(ids):
+                raise InputError(f"the SuperLink did not take a message of the kind {kind}")
             return {id_: node for id_, node in zip(ids, contents, strict=True) if id_}
 
         waiting = push({node: pack(data) for node, data in requests.items()})
@@ -137,6 +139,21 @@ class Nodes:
         for node in requests.keys() - replies.keys():
             self._lose(node, failures.get(node, "it did not answer in time"))
         return replies
+
+    def _push(self, messages: list[Message]) -> list[str]:
+        """Return an id for each message, which is empty if its node has gone.
+
+        Flower returns no id at all when a request is too large (HTTP 413).
+        """
+        ids = list(self._grid.push_messages(messages)) if messages else []
+        if len(ids) == len(messages):
+            return ids
+        if len(messages) > 1:
+            return [id_ for message in messages for id_ in self._push([message])]
+        raise InputError(
+            f"the SuperLink refused a {messages[0].metadata.message_type} message as too large; "
+            "raise the limit of any proxy in front of it, or use more nodes or a lower dim"
+        )
 
     def _lose(self, node: int, reason: str) -> None:
         self._say(f"SuperNode {node} dropped out: {reason[:300]}")

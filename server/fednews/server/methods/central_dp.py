@@ -20,17 +20,22 @@ from fednews.shared.errors import InputError
 from fednews.shared.randomness import Randomness
 from fednews.shared.rounds import Task
 
+# The tight accountant's grid grows with ε, to minutes and gigabytes. Rényi's bound is a little
+# looser, and takes the same time for any ε.
+MAX_PRV_EPSILON = 16
+
 
 @cache  # it takes seconds, and a report asks once for each seed
 def account(epsilon: float, delta: float, sample_rate: float, rounds: int) -> tuple[float, float]:
     """Return the noise multiplier and its ε, both from Opacus."""
     if math.isinf(epsilon):
         return 0.0, math.inf
-    from opacus.accountants import PRVAccountant
+    from opacus.accountants import create_accountant
     from opacus.accountants.utils import get_noise_multiplier
 
-    error = {"eps_error": min(0.01, epsilon / 50)}
-    accountant = PRVAccountant()
+    kind = "prv" if epsilon <= MAX_PRV_EPSILON else "rdp"
+    error = {"eps_error": min(0.01, epsilon / 50)} if kind == "prv" else {}
+    accountant = create_accountant(kind)
     try:
         with warnings.catch_warnings(action="ignore"):  # of orders tried during the search
             multiplier = get_noise_multiplier(
@@ -38,7 +43,7 @@ def account(epsilon: float, delta: float, sample_rate: float, rounds: int) -> tu
                 target_delta=delta,
                 sample_rate=sample_rate,
                 steps=rounds,
-                accountant="prv",
+                accountant=kind,
                 epsilon_tolerance=epsilon / 200,
                 **error,
             )
@@ -67,7 +72,8 @@ class CentralDP(Method):
             total = torch.from_numpy(answer.total) + deviation * noise
             set_gradients(weights, total / (settings.sample_rate * readers))
             self.optimisers.step(1 - number / self.rounds)
-            return answer.devices
+            # The count is published, so it is the expected one too.
+            return max(1, round(settings.sample_rate * readers))
 
         return run
 

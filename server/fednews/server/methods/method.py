@@ -80,4 +80,7 @@ class Method:
 
 
 def flatten(weights: Sequence[nn.Parameter]) -> NDArray[np.float32]:
+    """Return the weights end to end. A user model may have none."""
+    if not weights:
+        return np.zeros(0, np.float32)
     return parameters_to_vector(weights).detach().cpu().numpy()

@@ -12,6 +12,27 @@ PRIVATE_METHODS = ("private", "local")
 TRENDING_METHODS = (*PRIVATE_METHODS, "central")
 NOISED_METHODS = (*PRIVATE_METHODS, "central-dp")  # those whose noise follows from epsilon
 
+# The options that only some methods read, with those methods.
+_READ_BY = {
+    "epsilon": NOISED_METHODS,
+    "delta": NOISED_METHODS,
+    "clip": NOISED_METHODS,
+    "rounds": (*NOISED_METHODS, "fedrec", "efficient-fedrec"),
+    "max_participations": PRIVATE_METHODS,
+    "min_cohort": TRENDING_METHODS,
+    "max_cohort": TRENDING_METHODS,
+    "tolerated_dropouts": (*TRENDING_METHODS, "efficient-fedrec"),
+    "tolerated_colluders": (*TRENDING_METHODS, "efficient-fedrec"),
+    "epochs": ("central",),
+    "batch_size": ("central",),
+    "sample_rate": ("central-dp", "fedrec"),
+    "local_steps": ("central-dp",),
+    "local_learning_rate": ("central-dp",),
+    "coordinate_clip": ("fedrec",),
+    "laplace_scale": ("fedrec",),
+    "group_size": ("efficient-fedrec",),
+}
+
 
 class MethodSettings(Settings):
     method: Literal["private", "local", "central", "central-dp", "fedrec", "efficient-fedrec"] = (
@@ -41,8 +62,9 @@ class MethodSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _with_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
-        method, model = (str(given.get(name, "")).strip().lower() for name in ("method", "model"))
-        return preset(method, model) | given
+        names = ("method", "model", "optimiser")
+        method, model, optimiser = (str(given.get(name, "")).strip().lower() for name in names)
+        return preset(method, model, optimiser) | given
 
     @field_validator("model")
     @classmethod
@@ -61,8 +83,19 @@ class MethodSettings(Settings):
 
     @model_validator(mode="after")
     def _check_method(self) -> Self:
-        if self.max_participations and self.method not in (*PRIVATE_METHODS, "central"):
-            raise ValueError(f"{self.method} samples its readers, and has no max_participations")
         if self.trending_share and self.method not in TRENDING_METHODS:
             raise ValueError(f"{self.method} has no trending, so trending_share must be 0")
         return self
+
+    def unread(self) -> dict[str, str]:
+        reasons = super().unread()
+        if not self.trending_share:
+            reasons["horizon"] = "there is no trending"
+        if self.local_steps == 1:
+            reasons["local_learning_rate"] = "local_steps is 1"
+        if self.model == "attentive":
+            reasons["layer_dropout"] = "the model attentive has no dropout layers"
+        for name, methods in _READ_BY.items():
+            if self.method not in methods:
+                reasons[name] = f"{self.method} does not read it, only {', '.join(methods)}"
+        return reasons

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from importlib import import_module
 
 from torch import nn
 
@@ -27,11 +27,12 @@ class Architecture:
     batched: bool = False
 
 
-@cache
 def architecture(model: str) -> Architecture:
     """`model` is a built-in name, `file.py:NAME` or `module:NAME`."""
-    built_in = f"fednews.server.models.{model.replace('-', '_')}:MODEL"
-    return load_named(built_in if model in MODELS else model, Architecture, "model")
+    if model not in MODELS:
+        return load_named(model, Architecture, "model")
+    built_in: Architecture = import_module(f"fednews.server.models.{model.replace('-', '_')}").MODEL
+    return built_in
 
 
 def set_dropout(model: nn.Module, rate: float) -> None:

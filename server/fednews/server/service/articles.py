@@ -10,9 +10,7 @@ from fednews.server.service.state import State, fact, set_fact, stored_settings
 from fednews.shared.errors import InputError
 from fednews.shared.gateway.bundle import MAX_LIVE_ARTICLES, Article
 
-_LATEST = (
-    "SELECT number, title, category, url, standing FROM articles WHERE id = ? ORDER BY number DESC"
-)
+_LATEST = "SELECT number, standing FROM articles WHERE id = ? ORDER BY number DESC"
 MAX_WITH_RECALL = 2_000_000
 _FIELDS = "id, title, category, url, published"
 _INSERT = f"INSERT INTO articles ({_FIELDS}) VALUES (?, ?, ?, ?, ?)"
@@ -26,26 +24,35 @@ def add(
     now = int(time.time())
     counts = Counter(dict.fromkeys(["added", "corrected", "unchanged", "still_retired"], 0))
 
-    def published(article: Article) -> int:
-        return max(0, min(now, int(article.published.timestamp()))) if article.published else now
+    def stated_time(article: Article) -> int | None:
+        """A time that has not yet come counts as none."""
+        if article.published and article.published.timestamp() <= now:
+            return max(0, int(article.published.timestamp()))
+        return None
+
+    def time_if_new(article: Article) -> int:
+        stated = stated_time(article)
+        return now if stated is None else stated
 
     with state.database.writing() as db:
-        for article in sorted(articles, key=published):
-            text, since = [article.title, article.category, article.url], published(article)
-            number, *old, standing = db.execute(_LATEST, (article.id,)).fetchone() or (None, None)
-            if standing == "live" and (old == text or not correct):
-                counts["unchanged"] += 1
-            elif number and standing != "live" and not restore:
+        for article in sorted(articles, key=time_if_new):
+            row = (article.id, article.title, article.category, article.url, time_if_new(article))
+            number, standing = db.execute(_LATEST, (article.id,)).fetchone() or (None, None)
+            if standing == "live":
+                query = f"SELECT {_FIELDS} FROM articles WHERE number = ?"
+                old = db.execute(query, (number,)).fetchone()
+                if stated_time(article) is None:
+                    row = (*row[:-1], old[-1])
+                if row == old or not correct:
+                    counts["unchanged"] += 1
+                    continue
+                db.execute(_RETIRE + "number = ?", (number,))
+            elif standing and not restore:
                 counts["still_retired"] += 1
-            else:
-                if standing == "live":
-                    [[first]] = db.execute(_RETIRE + "number = ? RETURNING published", (number,))
-                    since = since if article.published else first
-                counts["corrected" if standing == "live" else "added"] += 1
-                db.execute(_INSERT, (article.id, *text, since))
-                db.execute(
-                    "INSERT OR IGNORE INTO categories (name) VALUES (?)", (article.category,)
-                )
+                continue
+            counts["corrected" if standing == "live" else "added"] += 1
+            db.execute(_INSERT, row)
+            db.execute("INSERT OR IGNORE INTO categories (name) VALUES (?)", (article.category,))
         most = MAX_WITH_RECALL if stored_settings(db).recall else MAX_LIVE_ARTICLES
         if (live := count_live(db)) > most:
             raise InputError(
@@ -72,6 +79,14 @@ def retire(
         if (live := count_live(db)) < before:
             _mark_changed(db)
     return {"retired": before - live, "live": live}
+
+
+def date_back(db: sqlite3.Connection, now: int) -> None:
+    """Correct the live articles that are dated after `now`, which would stay the newest."""
+    retiring = _RETIRE + "published > ? RETURNING number, id, title, category, url"
+    if rows := sorted(db.execute(retiring, (now,))):
+        db.executemany(_INSERT, [(*row[1:], now) for row in rows])
+        _mark_changed(db)
 
 
 def count_live(db: sqlite3.Connection) -> int:

@@ -38,6 +38,7 @@ class CallError(Exception):
 class Gateway:
     def __init__(self, state: State, settings: ServiceSettings, lobbies: list[Lobby]) -> None:
         self.notice: pb.Notice | None = None  # once there is something to serve
+        self.trends = b""  # the name of that file
         self.recall: RecallIndex | None = None
         self.counts: Counter[tuple[str, str]] = Counter()  # by method and status code
         self._state, self._settings, self._lobbies = state, settings, lobbies
@@ -89,6 +90,7 @@ class Gateway:
             raise CallError(StatusCode.UNAVAILABLE, "the server is still preparing its catalogue")
         notice = pb.Notice()
         notice.CopyFrom(self.notice)
+        notice.trends = self.trends
         training, trending = (lobby.call for lobby in self._lobbies)
         if training and training.name == notice.model:
             notice.MergeFrom(training.offer)

@@ -15,6 +15,8 @@ from fednews.server.service.schedule import abandon_running
 from fednews.server.service.settings import MODEL_OPTIONS, PROMISE_OPTIONS, ServiceSettings
 from fednews.server.service.state import State, fact, set_fact
 from fednews.server.service.versions import Version
+from fednews.shared.accounting import require_small_delta
+from fednews.shared.arguments import switch
 from fednews.shared.errors import InputError
 from fednews.shared.gateway.bundle import Article
 from fednews.shared.gateway.calls import MAX_SLOTS
@@ -35,13 +37,13 @@ def serve(
     **options: Any,
 ) -> None:
     """Serve until `stop` is set. An option that is not given keeps its last value."""
-    if start_from and not public_logs:
+    if start_from and not switch("public_logs", public_logs):
         raise InputError(
             f"{start_from} was trained on logs that this server's guarantee does not cover; "
             "set public_logs to declare them public, or outside the guarantee"
         )
     if not (Path(folder) / "state.db").exists():  # refuse before anything is written
-        _check(ServiceSettings.resolve(config, **options))
+        _check(ServiceSettings.resolve(config, **options), ServiceSettings())
         if not catalogue:
             raise InputError(f"{folder} is a new state folder, so it needs a catalogue")
     state, run = State.open(folder, create=True), Path(start_from) if start_from else None
@@ -75,7 +77,7 @@ def _settle(
             stored["trending_turns"] = ServiceSettings(**stored).trending.turns
         old = ServiceSettings(**stored)
         base = stored if has_model else {}
-        settings = _check(ServiceSettings.over(base, config, options))
+        settings = _check(ServiceSettings.over(base, config, options), old)
         for name in fixed:
             if getattr(settings, name) != getattr(old, name):
                 raise InputError(
@@ -87,11 +89,16 @@ def _settle(
         named = "encoder" in settings.model_fields_set
         set_fact(db, "settings", settings.model_dump(exclude=set() if named else {"encoder"}))
         set_fact(db, "address", None)
+        set_fact(db, "troubles", None)
         abandon_running(db)
     return settings, settings.encoder if named else None
 
 
-def _check(settings: ServiceSettings) -> ServiceSettings:
+def _check(settings: ServiceSettings, old: ServiceSettings) -> ServiceSettings:
+    """Refuse what is wrong with the settings. What a server already runs with is let stand."""
+    if settings.delta != old.delta:
+        require_small_delta(settings.delta)
+    settings.refuse_unread([name for name, value in settings if value != getattr(old, name)])
     settings.plan(settings.population, length=1).calibrate(settings.min_cohort)
     if settings.trending_share:
         settings.trending_plan().calibrate(settings.max_cohort)

@@ -7,16 +7,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from fednews.server.pooled_sum import PooledSum
 from fednews.server.service import schedule
 from fednews.server.service.cohort import Cohort, Guest
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State
-from fednews.shared.errors import DismissalError, InputError
+from fednews.server.service.troubles import Troubles
+from fednews.shared.errors import DismissalError, StorageError
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.plan import Plan
 
 # Devices that may be connected at once, in largest cohorts.
 CAPACITY = 3
+SAVE_RETRY_SECONDS = 1.0
 log = logging.getLogger("fednews")
 
 
@@ -37,10 +40,12 @@ class Call:
 
 
 class Lobby:
-    def __init__(self, state: State, settings: ServiceSettings) -> None:
+    """The devices that wait for one open call, and the cohorts that they have formed."""
+
+    def __init__(self, state: State, settings: ServiceSettings, troubles: Troubles) -> None:
         self.call: Call | None = None
         self.waiting: dict[bytes, Guest] = {}  # in order of arrival
-        self._state, self._settings = state, settings
+        self._state, self._settings, self._troubles = state, settings, troubles
         # Held until a device's cohort has ended, by which time its turn is on disk.
         self._present: set[bytes] = set()
         self._cohorts: set[asyncio.Task[None]] = set()
@@ -93,6 +98,11 @@ class Lobby:
         while self.waiting:
             self.waiting.popitem()[1].inbox.put_nowait("the round has closed")
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether any cohort is running, or has a sum that is not yet on disk."""
+        return bool(self._cohorts)
+
     async def close(self) -> None:
         """Send away those who wait, and let running cohorts finish."""
         self.dismiss()
@@ -106,20 +116,38 @@ class Lobby:
         return [guest for guest in self.waiting.values() if guest.min_cohort <= size][:size]
 
     async def _sit(self, call: Call, cohort: Cohort) -> None:
-        identities, state = [guest.identity for guest in cohort.guests], self._state
+        identities = [guest.identity for guest in cohort.guests]
+        number, pooled, outcome = None, None, "abandoned"
         try:
             mechanism = await asyncio.to_thread(call.plan.calibrate, len(identities))
             number = await asyncio.to_thread(call.begin_cohort, identities)
-            answer = await cohort.run(mechanism, call.weights_hash)
-            outcome = await asyncio.to_thread(
-                schedule.end_cohort, state, call.table, number, mechanism, answer
-            )
-            log.info("%s: a cohort of %d was %s", call.label, len(identities), outcome)
-        except InputError as error:
-            log.error("A cohort was lost: %s", error)
+            self._troubles.clear("Forming a cohort")
+            if answer := await cohort.run(mechanism, call.weights_hash):
+                pooled = PooledSum.of(mechanism, answer)
+                outcome = "summed" if pooled.devices else "discarded"
+        except Exception as error:
+            self._troubles.note("Forming a cohort", error)
             if self.call is call:  # it opens again, with the room that the disk says is left
                 self.call = None
         finally:
             for guest in cohort.guests:
                 guest.inbox.put_nowait("the cohort was abandoned")
             self._present.difference_update(identities)
+        if number is not None:
+            await self._save(call.table, number, outcome, pooled)
+            log.info("%s: a cohort of %d was %s", call.label, len(identities), outcome)
+
+    async def _save(self, table: str, number: int, outcome: str, pooled: PooledSum | None) -> None:
+        """Devices have paid for this sum, so it is held until the disk takes it."""
+        job = "Saving a cohort's sum"
+        while True:
+            try:
+                await asyncio.to_thread(
+                    schedule.end_cohort, self._state, table, number, outcome, pooled
+                )
+            except StorageError as error:
+                self._troubles.note(job, error)
+                await asyncio.sleep(SAVE_RETRY_SECONDS)
+            else:
+                self._troubles.clear(job)
+                return

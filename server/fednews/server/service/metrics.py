@@ -11,6 +11,7 @@ from fednews.server.service.gateway import Gateway
 from fednews.server.service.lobby import Lobby
 from fednews.server.service.state import State
 from fednews.server.service.status import status
+from fednews.server.service.troubles import Troubles
 
 _GAUGES = {
     "version": "The published version of the model",
@@ -19,8 +20,9 @@ _GAUGES = {
     "devices_enrolled": "Devices that have used a token",
     "devices_exhausted": "Devices with no turn left in this horizon",
     "turns_left": "Turns that enrolled devices have left in this horizon",
-    "devices_waiting": "Devices that are waiting for a cohort",
-    "budgets_run_out_seconds": "The forecast time at which no turn is left",
+    "devices_waiting": "Devices that are waiting for a cohort, of training or of trending",
+    "jobs_held_up": "Jobs behind the feed that are failing; the log has the causes",
+    "budgets_run_out_seconds": "The forecast time by which most devices have no turn left",
     "model_auc": "The model's AUC in the last round, with noise",
     "floor_auc": "The floor's AUC in the last round, with noise",
     "gain_margin": "The 95% margin of the noise on their difference",
@@ -31,11 +33,13 @@ _GAUGES = {
 class Metrics(Collector):
     state: State
     gateway: Gateway
-    lobby: Lobby
+    lobbies: list[Lobby]
+    troubles: Troubles
 
     def collect(self) -> Iterator[Metric]:
         facts = status(self.state)
-        facts["devices_waiting"] = len(self.lobby.waiting)
+        facts["devices_waiting"] = sum(len(lobby.waiting) for lobby in self.lobbies)
+        facts["jobs_held_up"] = len(self.troubles.causes)
         if facts["rounds"]:
             facts |= facts["rounds"][-1]["quality"] or {}
         if date := facts["budgets_run_out"]:

@@ -20,7 +20,7 @@ from fednews.server.basis import topic_centres
 from fednews.server.graphs import BLOCK, DeviceGraphs
 from fednews.server.service import articles, windows
 from fednews.server.service.recall import RecallIndex
-from fednews.server.service.state import fact
+from fednews.server.service.state import fact, set_fact
 from fednews.server.service.trainer import Trainer, columns
 from fednews.server.service.versions import Version
 from fednews.shared.atomic import atomic_file
@@ -43,8 +43,7 @@ class Published:
     version: Version
     revision: int  # of the articles
     live: int
-    summed: tuple[int, int] | None  # the last cohort in the trends
-    notice: pb.Notice
+    notice: pb.Notice  # without trends or offers
     recall: RecallIndex | None
 
 
@@ -53,20 +52,22 @@ class Publisher:
         self._trainer, self._state = trainer, trainer.state
         self._published: Published | None = None
         self._names: dict[str, bytes] = {}  # by recipe: all that a file's content follows from
-        self._used: set[str] = set()
+        self._used: set[str] = set()  # by the publication that is being made
+        self._in_notice: set[str] = set()
+        self._trends: tuple[object, bytes] = None, b""  # what the file follows from, and its name
 
     def refresh(self) -> Published:
         """Write what has changed since the last call."""
         database, last = self._state.database, self._published
         with database.reading() as db:
             version, revision = Version.current(db), fact(db, "revision")
-            summed = windows.last_summed(db, self._trainer.settings)
-        if last and (last.version, last.revision, last.summed) == (version, revision, summed):
+        if last and (last.version, last.revision) == (version, revision):
             return last
-        version = self._trainer.current()
+        assert version, "the trainer makes the first"
         with database.writing() as db:
             groups = _cut(db)
-            self._names, self._used = dict(db.execute("SELECT recipe, name FROM files")), set()
+            self._names = dict(db.execute("SELECT recipe, name FROM files"))
+        self._used = set()
         manifest, model, index = self._manifest(version, groups), self._model(version), None
         if self._trainer.settings.recall:
             model.interests = self._file(
@@ -81,14 +82,26 @@ class Publisher:
             manifest=self._small_file(manifest),
             model=self._small_file(model),
         )
-        if summed:
-            with database.reading() as db:
-                trends = windows.trends_file(db, self._trainer.settings, summed[0])
-            notice.trends = self._small_file(trends)
+        with database.writing() as db:  # to serve, if a later start cannot publish
+            set_fact(db, "notice", notice.SerializeToString().hex())
+        self._in_notice = self._used.copy()
         self._sweep()
         live = sum(sum(group.values()) for group in groups)
-        self._published = Published(version, revision, live, summed, notice, index)
+        self._published = Published(version, revision, live, notice, index)
         return self._published
+
+    def refresh_trends(self) -> bytes:
+        """Return the name of the file of trends, as of the last window that has ended, if any."""
+        settings = self._trainer.settings
+        with self._state.database.reading() as db:
+            summed = windows.last_summed(db, settings)
+            sources = summed, fact(db, "revision")
+            if not summed or sources == self._trends[0]:
+                return self._trends[1] if summed else b""
+            trends = windows.trends_file(db, settings, summed[0])
+        self._trends = sources, self._small_file(trends)
+        self._sweep()
+        return self._trends[1]
 
     def _manifest(self, version: Version, groups: list[dict[int, bool]]) -> pb.Manifest:
         news = self._trainer.base(version).news.default
@@ -179,12 +192,15 @@ class Publisher:
         )
 
     def _sweep(self) -> None:
+        if not self._in_notice:  # an earlier start's files are being served
+            return
         now = time.time()
+        in_use = [*self._in_notice, self._trends[1].hex()]
         with self._state.database.writing() as db:
             db.execute(
                 "UPDATE files SET dropped = iif(recipe IN (SELECT value FROM json_each(?)),"
                 " NULL, coalesce(dropped, ?))",
-                (json.dumps(list(self._used)), now),
+                (json.dumps(in_use), now),
             )
             delete = "DELETE FROM files WHERE dropped < ? RETURNING name"
             old = set(db.execute(delete, (now - GRACE_SECONDS,)))

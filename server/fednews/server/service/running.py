@@ -3,38 +3,44 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from prometheus_client import CollectorRegistry, start_http_server
 
+from fednews.server.service.clock import mend_future_times
 from fednews.server.service.endpoint import OPTIONS, Endpoint
 from fednews.server.service.gateway import Gateway
 from fednews.server.service.lobby import Lobby
 from fednews.server.service.metrics import Metrics
 from fednews.server.service.offers import round_call, window_call
-from fednews.server.service.publisher import Publisher
+from fednews.server.service.publisher import Published, Publisher
 from fednews.server.service.schedule import Slot
 from fednews.server.service.settings import ServiceSettings
-from fednews.server.service.state import State, set_fact
+from fednews.server.service.state import State, fact, set_fact
 from fednews.server.service.trainer import Trainer
+from fednews.server.service.troubles import Troubles
+from fednews.server.service.versions import is_fit_to_train
 from fednews.server.service.windows import window_now
-from fednews.shared.errors import InputError
+from fednews.shared.errors import InputError, StorageError
 from fednews.shared.gateway import calls
+from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.progress import Progress, Step
 
 TICK_SECONDS = 0.1
-RETRY_SECONDS = 5.0
 # On a stop, running cohorts get this long: their devices have already been charged.
 DRAIN_SECONDS = 20.0
+SERVING = health_pb2.HealthCheckResponse.SERVING
+NOT_SERVING = health_pb2.HealthCheckResponse.NOT_SERVING
 log = logging.getLogger("fednews")
 
 
-class StoppedError(Exception):
-    """Ends a long encoding. The cache keeps what was done."""
+class StoppedError(BaseException):
+    """Ends a long encoding. The cache keeps what was done. It is no failure of any job."""
 
 
 class Server:
@@ -57,15 +63,19 @@ class Server:
 
         self._trainer = Trainer(state, settings, start_from, encoder, until_stopped)
         self._publisher = Publisher(self._trainer)
-        self._lobbies = [Lobby(state, settings), Lobby(state, settings)]
+        self._published: Published | None = None
+        self._troubles = Troubles()
+        self._reported: dict[str, str] = {}  # the troubles that the state folder knows of
+        self._lobbies = [Lobby(state, settings, self._troubles) for _ in range(2)]
         self._lobby, self._trend_lobby = self._lobbies
         self._gateway = Gateway(state, settings, self._lobbies)
         self._health = health.aio.HealthServicer()
+        self._health_states: dict[str, bool] = {}
 
     async def run(self, endpoint: Endpoint, ready: Callable[[str], None]) -> None:
         server = grpc.aio.server(handlers=[self._gateway.handler()], options=OPTIONS)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
-        await self._set_health(health_pb2.HealthCheckResponse.NOT_SERVING)
+        await self._set_health()
         with ExitStack() as cleanup:
             if endpoint.metrics:
                 self._serve_metrics(endpoint.metrics, cleanup)
@@ -89,32 +99,80 @@ class Server:
                 await work
 
     async def _work(self, address: str, ready: Callable[[str], None]) -> None:
-        await self._advance()  # a failure at the start is for the operator to mend
+        await self._begin()
         with self._state.database.writing() as db:
             set_fact(db, "address", address)
-        await self._set_health(health_pb2.HealthCheckResponse.SERVING)
+        await self._advance()
         ready(address)
         while True:
             await asyncio.sleep(TICK_SECONDS)
-            try:
-                await self._advance()
-            except (InputError, OSError) as error:  # a full disk, say. Devices are still served
-                log.error("Training is held up: %s", error)
-                await asyncio.sleep(RETRY_SECONDS)
+            await self._advance()
+
+    async def _begin(self) -> None:
+        """Publish for the first time, or else fall back on what was published before."""
+        with self._state.database.reading() as db:
+            last_notice, has_model = fact(db, "notice"), fact(db, "version") is not None
+        if not has_model:
+            await asyncio.to_thread(self._trainer.refit_if_due)
+        try:
+            await self._publish()
+        except Exception as error:
+            # A wrong option or a lost encoder is for the operator to mend, who is starting it now.
+            is_operators = isinstance(error, InputError) and not isinstance(error, StorageError)
+            if is_operators or not last_notice:
+                raise
+            self._gateway.notice = pb.Notice.FromString(bytes.fromhex(last_notice))
 
     async def _advance(self) -> None:
-        """Publish what has changed, and open or close a round if it is time."""
-        published, lobby = await asyncio.to_thread(self._publisher.refresh), self._lobby
-        self._gateway.notice, self._gateway.recall = published.notice, published.recall
-        await self._open_window()
-        slot = await asyncio.to_thread(self._slot)
+        """Take each job's next step."""
+        jobs: list[tuple[str, Callable[[], Awaitable[object]]]] = [
+            ("Checking the clock", self._check_clock),
+            ("Fitting the model", partial(asyncio.to_thread, self._trainer.refit_if_due)),
+            ("Publishing", self._publish),
+            ("Publishing trends", self._publish_trends),
+            ("Trending", self._open_window),
+            ("Training", self._open_or_close_round),
+        ]
+        for job, step in jobs:
+            await self._troubles.attempt(job, step)
+        await self._set_health()
+        if (causes := dict(self._troubles.causes)) != self._reported:
+            with suppress(StorageError):  # which is then among the troubles
+                await asyncio.to_thread(self._store_troubles, causes)
+
+    def _store_troubles(self, causes: dict[str, str]) -> None:
+        with self._state.database.writing() as db:
+            set_fact(db, "troubles", causes)
+        self._reported = causes
+
+    async def _check_clock(self) -> None:
+        if await asyncio.to_thread(mend_future_times, self._state):
+            self._trend_lobby.dismiss()
+
+    async def _publish(self) -> None:
+        self._published = published = await asyncio.to_thread(self._publisher.refresh)
+        self._gateway.notice = published.notice
+        self._gateway.recall = published.recall
+
+    async def _publish_trends(self) -> None:
+        self._gateway.trends = await asyncio.to_thread(self._publisher.refresh_trends)
+
+    async def _open_or_close_round(self) -> None:
+        lobby, published = self._lobby, self._published
+        # Read first: a cohort that ends later may be missing from the slot.
+        was_busy = lobby.is_busy
+        slot, is_ready = await asyncio.to_thread(self._slot, published)
+        if not (published and is_ready):
+            lobby.dismiss()
+            return
         if lobby.call and lobby.call.name == published.notice.model and slot.is_open:
             return
-        await lobby.close()
-        slot = await asyncio.to_thread(self._slot)  # with the cohorts that have just ended
-        if published.live and slot.is_over:
+        lobby.dismiss()
+        if was_busy or lobby.is_busy:
+            return
+        if slot.is_over:
             await asyncio.to_thread(self._trainer.close_round, slot, published.version)
-        elif published.live and slot.is_open:
+        elif slot.is_open:
             lobby.call = await asyncio.to_thread(round_call, self._state, slot, published)
 
     async def _open_window(self) -> None:
@@ -123,18 +181,28 @@ class Server:
             lobby.dismiss()
             lobby.call = await asyncio.to_thread(window_call, self._state, self._settings)
 
-    def _slot(self) -> Slot:
+    def _slot(self, published: Published | None) -> tuple[Slot, bool]:
+        """Return the round, and whether devices have the model that it would train."""
         with self._state.database.reading() as db:
-            return Slot.current(db, self._settings)
+            slot = Slot.current(db, self._settings)
+            if not (published and published.live):
+                return slot, False
+            is_current = published.version.number == fact(db, "version")
+            return slot, is_current and is_fit_to_train(db, self._settings)
 
-    async def _set_health(self, status: int) -> None:
-        for service in ("", calls.SERVICE):
-            await self._health.set(service, status)
+    async def _set_health(self) -> None:
+        """The gateway's own health is that of the feed. The server's is that of everything."""
+        has_feed = self._gateway.notice is not None
+        states = {calls.SERVICE: has_feed, "": has_feed and not self._troubles.causes}
+        if states != self._health_states:
+            self._health_states = states
+            for service, is_well in states.items():
+                await self._health.set(service, SERVING if is_well else NOT_SERVING)
 
     def _serve_metrics(self, address: str, cleanup: ExitStack) -> None:
         host, port = calls.split_address(address)
         registry = CollectorRegistry()
-        registry.register(Metrics(self._state, self._gateway, self._lobby))
+        registry.register(Metrics(self._state, self._gateway, self._lobbies, self._troubles))
         try:
             server, _ = start_http_server(port, host.strip("[]"), registry)
         except OSError as error:

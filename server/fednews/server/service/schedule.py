@@ -16,8 +16,6 @@ from fednews.server.pooled_sum import PooledSum
 from fednews.server.service import roster
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State
-from fednews.shared.mechanism import Mechanism
-from fednews.shared.rounds import NoisySum
 
 
 @dataclass(frozen=True)
@@ -90,23 +88,17 @@ def begin_cohort(state: State, slot: Slot, version: int, identities: Sequence[by
 
 
 def end_cohort(
-    state: State, table: str, cohort: int, mechanism: Mechanism, answer: NoisySum | None
-) -> str:
-    pooled = PooledSum.of(mechanism, answer)
-    outcome = "summed" if pooled.devices else "discarded" if answer else "abandoned"
+    state: State, table: str, cohort: int, outcome: str, pooled: PooledSum | None
+) -> None:
+    """Store how a cohort ended, and its sum if it has one."""
+    pooled = pooled or PooledSum.empty(0)
+    total = pooled.total.astype("<f8").tobytes()
     with state.database.writing() as db:
         db.execute(
             f"UPDATE {table} SET outcome = ?, devices = ?, variance = ?, total = ?"
             " WHERE number = ?",
-            (
-                outcome,
-                pooled.devices,
-                pooled.variance,
-                pooled.total.astype("<f8").tobytes(),
-                cohort,
-            ),
+            (outcome, pooled.devices, pooled.variance, total, cohort),
         )
-    return outcome
 
 
 def abandon_running(db: sqlite3.Connection) -> None:

@@ -57,6 +57,15 @@ class ServiceSettings(Settings):
     calls_per_second: int = Field(
         1000, ge=1, description="The calls and files that one address may ask for."
     )
+    min_articles: int = Field(
+        100, ge=1, description="The articles that the catalogue needs before training begins."
+    )
+
+    def unread(self) -> dict[str, str]:
+        reasons = super().unread() | dict.fromkeys(UNUSED, "only simulations read it")
+        if not self.encoder_layers:
+            reasons["epoch_rounds"] = "encoder_layers is 0"
+        return reasons
 
     @property
     def interval(self) -> float:

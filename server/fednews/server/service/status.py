@@ -3,7 +3,9 @@
 import json
 import math
 import sqlite3
+import statistics
 import time
+from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,6 +16,7 @@ from fednews.server.service.roster import count_enrolled
 from fednews.server.service.schedule import Slot
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State, fact, stored_settings
+from fednews.server.service.versions import is_fit_to_train
 
 OUTCOMES = ("running", "summed", "abandoned", "discarded")
 SHOWN_ROUNDS = 20
@@ -28,9 +31,11 @@ def status(state: State) -> dict[str, Any]:
             {"round": number + 1, **json.loads(report)}
             for number, report in db.execute(query, (SHOWN_ROUNDS,))
         ]
+        is_running = _is_running(state)
         horizons = max(1, math.ceil((slot.number + bool(slot.started)) / settings.rounds))
         return {
-            "serving_at": fact(db, "address") if _is_running(state) else None,
+            "serving_at": fact(db, "address") if is_running else None,
+            "held_up": (fact(db, "troubles") if is_running else None) or {},
             "version": fact(db, "version"),
             "articles": count_live(db),
             "method": settings.method,
@@ -41,7 +46,7 @@ def status(state: State) -> dict[str, Any]:
             "guarantee": _guarantee(settings, start),
             "rounds_closed": slot.number,
             "rounds_planned": settings.rounds * horizons,
-            "training": _training(slot),
+            "training": _training(db, slot),
             "cohorts": _outcomes(db, "cohorts"),
             "trending_share": settings.trending_share,
             "trending_cohorts": _outcomes(db, "trend_cohorts"),
@@ -69,28 +74,44 @@ def _outcomes(db: sqlite3.Connection, table: str) -> dict[str, int]:
 
 
 def _forecast(db: sqlite3.Connection, slot: Slot) -> dict[str, Any]:
-    """Say when enrolled devices will have no turn left, if rounds stay as large as so far."""
+    """Count the turns that are left, and say when most devices that take part will have none."""
     settings = slot.settings
     number = slot.number if slot.is_planned else slot.number - 1
     first = number - number % settings.rounds
+    query = "SELECT turns, count() FROM devices WHERE last_round >= ? GROUP BY turns"
+    by_turns = Counter(dict(db.execute(query, (first,))))
     enrolled = count_enrolled(db)
-    query = "SELECT count(), total(turns), total(turns >= ?) FROM devices WHERE last_round >= ?"
-    active, spent, exhausted = db.execute(query, (settings.cap, first)).fetchone()
-    left, closed = enrolled * settings.cap - int(spent), slot.number - first
-    pace = (spent - slot.invited) / closed if closed else min(settings.quota, enrolled)
-    runs_out = None
-    if slot.is_planned and pace:
-        more = max(0, math.ceil((left + slot.invited) / pace) - 1)
-        if closed + more < settings.rounds:
-            begins = slot.started or max(slot.opens, time.time())
-            runs_out = _date(begins + more * settings.interval)
+    spent = sum(turns * devices for turns, devices in by_turns.items())
     return {
         "devices_enrolled": enrolled,
-        "devices_invited": active,
-        "devices_exhausted": int(exhausted),
-        "turns_left": left,
-        "budgets_run_out": runs_out,
+        "devices_invited": by_turns.total(),
+        "devices_exhausted": sum(n for turns, n in by_turns.items() if turns >= settings.cap),
+        "turns_left": enrolled * settings.cap - spent,
+        "budgets_run_out": _runs_out(db, slot, first, by_turns),
     }
+
+
+def _runs_out(db: sqlite3.Connection, slot: Slot, first: int, by_turns: Counter[int]) -> str | None:
+    """Return when the median device had its last turn, or will at its pace so far."""
+    settings = slot.settings
+    begun = slot.number - first + bool(slot.started)  # rounds of this horizon
+    if by_turns:
+        turns = statistics.median_high(by_turns.elements())
+        if turns >= settings.cap:
+            query = "SELECT last_round FROM devices WHERE last_round >= ? AND turns >= ?"
+            query += " ORDER BY last_round LIMIT 1 OFFSET ?"
+            [last] = db.execute(query, (first, turns, (by_turns.total() - 1) // 2)).fetchone()
+            query = "SELECT min(time) FROM cohorts WHERE round = ?"
+            return _date(db.execute(query, (last,)).fetchone()[0])
+        last = first + math.ceil(settings.cap * begun / turns) - 1
+    elif enrolled := count_enrolled(db):
+        last = slot.number + math.ceil(settings.cap * max(1, enrolled / settings.quota)) - 1
+    else:
+        return None
+    if not slot.is_planned or last >= first + settings.rounds:
+        return None
+    begins = slot.started or max(slot.opens, time.time())
+    return _date(begins + (last - slot.number) * settings.interval)
 
 
 def _guarantee(settings: ServiceSettings, start: str | None) -> str:
@@ -103,9 +124,11 @@ def _guarantee(settings: ServiceSettings, start: str | None) -> str:
     return text
 
 
-def _training(slot: Slot) -> str:
+def _training(db: sqlite3.Connection, slot: Slot) -> str:
     if not slot.is_planned:
         return "finished"
+    if not is_fit_to_train(db, slot.settings):
+        return f"waits for a model that was fitted to {slot.settings.min_articles:,} articles"
     if slot.started or slot.is_open:
         return f"round {slot.number + 1} has invited {slot.invited:,} of {slot.settings.quota:,}"
     return f"round {slot.number + 1} opens at {_date(slot.opens)}"

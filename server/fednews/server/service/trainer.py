@@ -15,7 +15,7 @@ from fednews.server.service import articles
 from fednews.server.service.schedule import Slot
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State, fact, set_fact
-from fednews.server.service.versions import Version, next_number
+from fednews.server.service.versions import Version, is_fixed, next_number
 from fednews.server.text_encoder import TextEncoder
 from fednews.server.weights_file import read_weights, write_weights
 from fednews.shared.atomic import atomic_folder
@@ -48,16 +48,19 @@ class Trainer:
             self._base = version.base, Recommender.load(folder, self.settings.device, self.encoder)
         return self._base[1]
 
-    def current(self) -> Version:
-        """Until training starts, the model is fitted again whenever the catalogue has doubled."""
+    def refit_if_due(self) -> None:
+        """Make the first model. Until training starts, fit it again as the catalogue grows."""
         with self.state.database.reading() as db:
-            version, live = Version.current(db), articles.count_live(db)
-            is_free = not (fact(db, "start") or db.execute("SELECT 1 FROM cohorts").fetchone())
-            is_latest = version and version.number + 1 == next_number(db)
-        if version and not (is_free and is_latest and live >= 2 * version.articles):
-            return version
+            version = Version.current(db)
+            if version and (is_fixed(db) or version.number + 1 < next_number(db)):
+                return
+            live = articles.count_live(db)
+        if version:
+            has_doubled = live >= 2 * version.articles
+            is_now_enough = version.articles < self.settings.min_articles <= live
+            if not (has_doubled or is_now_enough):
+                return
         self._fit(version)
-        return self.current()
 
     def close_round(self, slot: Slot, version: Version) -> None:
         """Step on the round's sums. Its end and its model reach the disk together."""

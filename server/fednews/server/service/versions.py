@@ -3,6 +3,7 @@
 import sqlite3
 from dataclasses import astuple, dataclass
 
+from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State, fact, set_fact
 from fednews.shared.errors import InputError
 
@@ -35,6 +36,17 @@ class Version:
 
 def next_number(db: sqlite3.Connection) -> int:
     return int(db.execute("SELECT coalesce(max(number) + 1, 0) FROM versions").fetchone()[0])
+
+
+def is_fixed(db: sqlite3.Connection) -> bool:
+    """Whether weights have been trained on the present centring and basis, or are being."""
+    return bool(fact(db, "start") or db.execute("SELECT 1 FROM cohorts").fetchone())
+
+
+def is_fit_to_train(db: sqlite3.Connection, settings: ServiceSettings) -> bool:
+    """The first cohort fixes the centring and the basis for good, so they need enough articles."""
+    version = Version.current(db)
+    return is_fixed(db) or (version is not None and version.articles >= settings.min_articles)
 
 
 def roll_back(state: State, number: int) -> None:

@@ -12,13 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from fednews.server.hardware import Hardware
+from fednews.server.plugins import code_fingerprint
 from fednews.server.text_encoder import TextEncoder
 from fednews.shared.atomic import atomic_file
 from fednews.simulations.benchmark.study import Cell, Result
 from fednews.simulations.data.dataset import Dataset
 
 FORMAT = 1
-LIBRARIES = ("torch", "numpy", "transformers", "opacus")
+LIBRARIES = ("torch", "numpy", "transformers", "sentence-transformers", "opacus")
 
 
 class Fingerprints:
@@ -27,7 +28,8 @@ class Fingerprints:
     def __init__(self, data: Dataset) -> None:
         self._data = data
         self._file = cache(lambda path: _digest([Path(path)]))
-        self._encoder = cache(lambda name: TextEncoder(name, 0, Hardware.choose()).fingerprint)
+        self._own_code = cache(code_fingerprint)
+        self._encoder = cache(lambda name: TextEncoder(name, 0, Hardware.choose("cpu")).fingerprint)
 
     @cached_property
     def data(self) -> str:
@@ -43,12 +45,13 @@ class Fingerprints:
 
     def key(self, cell: Cell) -> str:
         config = cell.config
-        modules = [(name or "").rpartition(":")[0] for name in (config.model, config.format)]
-        own = [m if m.endswith(".py") else _source(m) for m in modules if m]
+        own = [name for name in (config.model, config.format) if name and ":" in name]
         terms = [
             *(FORMAT, self.code, [version(name) for name in LIBRARIES], cell.kind, cell.size),
             *(sorted(config.model_dump().items()), self.data, self._encoder(config.encoder)),
-            [path and self._file(path) for path in (config.word_vectors, *own)],
+            Hardware.choose(config.device, config.precision).precision,
+            config.word_vectors and self._file(config.word_vectors),
+            [self._own_code(name) for name in own],
         ]
         return hashlib.sha256(repr(terms).encode()).hexdigest()[:32]
 

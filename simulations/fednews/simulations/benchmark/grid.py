@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from fednews.server.methods.settings import NOISED_METHODS, TRENDING_METHODS
 from fednews.server.options import Options, spelled_plainly
+from fednews.shared.accounting import require_small_delta
 from fednews.shared.errors import InputError
 from fednews.simulations.config import Config
 from fednews.simulations.data.options import DataOptions
@@ -17,6 +18,7 @@ from fednews.simulations.data.options import DataOptions
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 MAX_CELLS = 20_000
 Axes = dict[str, Any]  # each option's value, or a list of them
+_CEILING: Axes = {"method": "central", "model": "attentive", "word_vectors": None}
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Row:
         return self.config.epsilon if self.config.method in NOISED_METHODS else None
 
     def with_options(self, **options: Any) -> "Row":
-        given = dict(self.given) | options
+        given = _without_unread(dict(self.given) | options)
         return Row(self.series, Config.resolve(**given), self.readers, tuple(given.items()))
 
 
@@ -97,35 +99,69 @@ class Grid(Options):
 
     def rows(self) -> list[Row]:
         """The first is the ceiling: the default model, trained without privacy."""
-        ceiling = {"method": "central", "model": "attentive", "word_vectors": None}
         settings = [each for table in self.grid for each in _combinations(table)]
         rows: dict[object, Row] = {}
-        for row in map(self._row, [ceiling, *settings]):
-            unread = {"epsilon", "delta"} if row.epsilon is None else set()
-            rows.setdefault((row.config.model_dump_json(exclude=unread), row.readers), row)
+        for row in map(self._row, [_CEILING, *settings]):
+            rows.setdefault((row.config, row.readers), row)
         return list(rows.values())
+
+    def refuse_unread(self) -> None:
+        """Refuse an option that none of the runs it is given for would read.
+
+        One that some of them read is left out of the others, so that a table may list methods.
+        """
+        require_small_delta(self.base.delta)
+        shared = {name: value for name, value in self.options.items() if name != "group_size"}
+        all_settings = [each for table in self.grid for each in _combinations(table)]
+        everything = [_CEILING, {}, *all_settings]  # the empty one is the floor and the audit
+        scopes = [(table, _combinations(table)) for table in self.grid]
+        for axes, settings in [*scopes, (shared, everything), (self.tune, everything)]:
+            for name, values in spelled_plainly(axes, "a table").items():
+                if name in Config.model_fields and name not in (
+                    "method",
+                    "model",
+                    "trending_share",
+                ):
+                    for value in values if isinstance(values, list) else [values]:
+                        self._refuse_if_never_read(name, value, settings)
+
+    def _refuse_if_never_read(self, name: str, value: Any, settings: list[Axes]) -> None:
+        for setting in settings:
+            config = Config.resolve(**self._given(setting) | {name: value})
+            if name not in config.unread():
+                return
+        config.refuse_unread([name])
 
     def candidates(self, row: Row) -> list[Row]:
         """Return the row under each tuning, which never overrides an axis of the grid."""
         free = {name: values for name, values in self.tune.items() if name not in dict(row.given)}
-        return [row.with_options(**each) for each in _combinations(free)]
+        return list(dict.fromkeys(row.with_options(**each) for each in _combinations(free)))
 
     def _row(self, setting: Axes) -> Row:
-        label, readers = setting.pop("label", None), setting.pop("readers", None)
+        label, readers = setting.get("label"), setting.get("readers")
         if readers is not None and not (
             type(readers) in (int, float) and readers > 0 and (readers < 1 or readers % 1 == 0)
         ):
             raise InputError(f"readers is {readers!r}: it must be a count, or a share below 1")
-        given = self.options | setting
-        if str(given.get("method", "private")).strip().lower() not in TRENDING_METHODS:
-            given["trending_share"] = setting.get("trending_share")  # they have no trending
+        given = _without_unread(self._given(setting))
         config = Config.resolve(**given)
         words: list[str] = [config.method] if label is None else [str(label)[:200], config.method]
         if config.model != "attentive":
             words.append(Path(config.model).name)
-        named = setting.keys() - {"method", "model", "epsilon"}
+        named = (setting.keys() & given.keys()) - {"method", "model", "epsilon"}
         words += [f"{name} {setting[name]}" for name in sorted(named) if setting[name] is not None]
         return Row(", ".join(words), config, readers, tuple(given.items()))
+
+    def _given(self, setting: Axes) -> Axes:
+        given = self.options | {n: v for n, v in setting.items() if n not in ("label", "readers")}
+        if str(given.get("method", "private")).strip().lower() not in TRENDING_METHODS:
+            given["trending_share"] = setting.get("trending_share")  # they have no trending
+        return given
+
+
+def _without_unread(given: Axes) -> Axes:
+    unread = Config.resolve(**given).unread()
+    return {name: value for name, value in given.items() if name not in unread}
 
 
 def _size(axes: Axes) -> int:

@@ -18,7 +18,7 @@ from fednews.simulations.audit import audit
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
 from fednews.simulations.data.options import DataOptions
-from fednews.simulations.evaluation import all_metrics, reader_scores
+from fednews.simulations.evaluation import all_metrics, encode_for_scoring, reader_scores
 from fednews.simulations.exposure import exposure
 from fednews.simulations.feed_metrics import Scores, break_down
 from fednews.simulations.in_process import InProcess
@@ -64,7 +64,8 @@ class Study:
         config = cell.config
         if cell.kind == "audit":
             return Result(audit(config, int(cell.size or 0)))
-        check_pairing(config)
+        if cell.kind == "run":
+            check_pairing(config)
         unread = _TRAINING_ONLY | ({"seed"} if config.model == "attentive" else set())
         start = config.model_copy(update={n: Config.model_fields[n].default for n in unread})
         recommender, encoded = self._untrained(start, config.holdout)
@@ -75,7 +76,8 @@ class Study:
             log, recommender = _some_readers(log, cell.size, config.seed), recommender.copy()
             config = config.sized_for(log.readers)
             readers = InProcess.of(log, config) if config.method in SERVERS else log
-            facts = fit(recommender, encoded, config, readers, Unsaved(), silent)
+            conditions = self.dataset(config.holdout).conditions
+            facts = fit(recommender, encoded, config, readers, Unsaved(), silent, conditions)
 
         dev, encoded = self.dataset(config.holdout).scoring, self._encoded(start, config.holdout)
         scores = reader_scores(recommender, encoded, dev, (log, config))
@@ -94,8 +96,8 @@ class Study:
         return untrained(self.dataset(holdout).train.articles, config, hardware, self._progress)
 
     def _encode(self, config: Config, holdout: bool) -> Encoded:
-        news = self._untrained(config, holdout)[0].news
-        return news.encode(self.dataset(holdout).scoring.articles, self._progress)
+        recommender = self._untrained(config, holdout)[0]
+        return encode_for_scoring(recommender, self.dataset(holdout).scoring, self._progress)
 
 
 def _some_readers(log: Log, size: float | None, seed: int | None) -> Log:

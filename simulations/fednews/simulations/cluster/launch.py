@@ -73,7 +73,7 @@ def run_node(folder: Path, data: Path, policy: Policy) -> None:
         "num-partitions": settings["nodes"],
     }
     # Refuse here, where the owner is watching.
-    NodeConfig.of(values).ledger(Split(data, keeps_copy=False).labelled.reader_ids)
+    NodeConfig.of(values).ledger(Split(data).labelled.reader_ids)
     (folder / "node-config.toml").write_text(tomli_w.dumps(values), "utf-8")
     while True:
         with socket.create_server((LOOPBACK, 0)) as probe:

@@ -27,6 +27,8 @@ class Format:
     articles: Callable[[Place, DataOptions], Articles]
     log: Callable[[Place, Articles, DataOptions], Log]
     is_at: Callable[[Place], bool] = lambda _: False
+    # Whether the articles are listed apart from the log. If not, ε is conditional on them.
+    has_own_catalogue: bool = False
 
 
 def build_articles(

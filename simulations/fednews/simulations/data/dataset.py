@@ -2,17 +2,15 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
 
 from fednews.server.plugins import load_named
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.simulations import mind
-from fednews.simulations.data import adressa, ebnerd, files, log_cache, publisher
+from fednews.simulations.data import adressa, cuts, ebnerd, files, log_cache, publisher
 from fednews.simulations.data.building import Format
 from fednews.simulations.data.files import Place
 from fednews.simulations.data.options import DataOptions
@@ -27,16 +25,42 @@ _FORMATS = {
     "adressa": adressa.FORMAT,
 }
 _ENDINGS = {"train": "train|training", "dev": "dev|val|valid|validation", "test": "test"}
+CONDITIONS_FILE = "conditions.txt"  # beside the catalogue that `fednews shard` leaves the server
+DRAWN_TIMES = "publication times, taken where the data has none from each article's first click"
+CATALOGUE_FROM_LOG = "the catalogue, which lists the articles that occur in the log"
+
+
+@dataclass(frozen=True)
+class Part:
+    """Which impressions are meant: those of a split, or of a stretch of its time."""
+
+    name: str  # train, dev or test, or all of a split that has no such name
+    path: str
+    since: str | None = None
+    until: str | None = None
+
+    def of(self, log: Log) -> Log:
+        """Return these impressions of the split's log."""
+        if self.since:
+            log = log.select(log.seconds >= cuts.as_seconds(self.since))
+        if self.until:
+            log = log.select(log.seconds < cuts.as_seconds(self.until))
+        return log
 
 
 class Split:
-    """One folder or zip of impressions. Without `keeps_copy`, no click is written to the cache."""
+    """One folder or zip of impressions."""
 
-    def __init__(
-        self, place: Place | str, options: DataOptions | None = None, keeps_copy: bool = True
-    ) -> None:
-        self._options, self._keeps_copy = (options or DataOptions()).reading, keeps_copy
-        self.place = _innermost(Path(place) if isinstance(place, str) else place, self._options, ())
+    def __init__(self, place: Place | str, options: DataOptions | None = None) -> None:
+        self._options = (options or DataOptions()).reading
+        given = Path(place) if isinstance(place, str) else place
+        self.place = _innermost(given, self._options, ())
+        self.name = _split_name(given) or _split_name(self.place) or "all"
+
+    @property
+    def path(self) -> str:
+        """Where it is, as an absolute path that may lead into a zip."""
+        return str(files.on_disk(self.place).resolve() / getattr(self.place, "at", ""))
 
     @cached_property
     def articles(self) -> Articles:
@@ -48,7 +72,8 @@ class Split:
         def read() -> Log:
             return self._format.log(self.place, self.articles, self._options)
 
-        if not self._keeps_copy or self._format not in _FORMATS.values():
+        log_cache.forget_unwanted()
+        if not self._options.cache_log or self._format not in _FORMATS.values():
             return read()
         terms = self._options.model_dump(include={"format", "columns", "date_order"})
         return log_cache.cached(self.place, terms, self.articles, read)
@@ -56,6 +81,17 @@ class Split:
     @property
     def labelled(self) -> Log:
         return _labelled(self.log, self.place)
+
+    @property
+    def conditions(self) -> list[str]:
+        """What was read off this log's clicks, and is then treated as public."""
+        found = [] if self._format.has_own_catalogue else [CATALOGUE_FROM_LOG]
+        # These two never draw, and a Flower server need not parse their logs to learn that.
+        if self._format not in (mind.FORMAT, ebnerd.FORMAT) and self.log.drawn_negatives:
+            found.append(DRAWN_TIMES)
+        if (noted := self.place / CONDITIONS_FILE).is_file():
+            found += noted.read_text(encoding="utf-8").splitlines()
+        return found
 
     @cached_property
     def _format(self) -> Format:
@@ -70,7 +106,7 @@ class Split:
 
 
 class Dataset:
-    """With no dev split, the one that there is gets divided by time."""
+    """A data folder. With no dev split, the one that there is gets divided by time."""
 
     def __init__(self, data: Path | str, options: DataOptions | None = None) -> None:
         self.path, self._options = Path(data), (options or DataOptions()).reading
@@ -90,23 +126,60 @@ class Dataset:
 
     @property
     def scored(self) -> str:
+        """What is scored, in a few words."""
         if self._options.holdout:
             return "last training day"
-        return "dev" if self.dev else "the end of the one split"
+        if not self.dev:
+            return "the end of the one split"
+        if self.dev.path == self.train.path:
+            return "train, the very impressions that were trained on"
+        return "dev" if self.dev.name == "all" else self.dev.name
+
+    @cached_property
+    def training_part(self) -> Part:
+        """The impressions that a run trains on."""
+        until = self._holdout_at if self._options.holdout else self._dev_at
+        return Part("train", self.train.path, until=until)
+
+    @cached_property
+    def scoring_part(self) -> Part:
+        """The impressions that a run scores."""
+        if self._options.holdout:
+            return Part("train", self.train.path, since=self._holdout_at, until=self._dev_at)
+        return self.locate("dev")[1] if self.dev else Part("dev", self.train.path, self._dev_at)
 
     @cached_property
     def training(self) -> Log:
-        log = self._before_dev
-        return log.select(~_last_day(log)) if self._options.holdout else log
+        log = self.training_part.of(self.train.labelled)
+        if not scorable(log.candidates, log.labels).any():
+            raise InputError(
+                f"{self.train.place} has no training impression with both a click and a candidate "
+                "that was not clicked, so nothing can be learnt. Check its labels with `fednews "
+                "inspect`, and set columns if they are read from the wrong one"
+            )
+        return log
 
     @cached_property
     def scoring(self) -> Log:
-        if self._options.holdout:
-            return for_scoring(self._before_dev.select(_last_day(self._before_dev)), self.train)
-        if not self.dev:
-            return for_scoring(self.part("dev"), self.train)
-        _check_same_articles(self.train, self.dev)
-        return for_scoring(self.dev.log, self.dev)
+        split = self.dev if self.dev and not self._options.holdout else self.train
+        _check_same_articles(self.train, split)
+        return for_scoring(self.scoring_part.of(split.log), split)
+
+    @property
+    def split_at(self) -> str | None:
+        """The cut that the option of this name would set, whether it did or the usual rule."""
+        return self._dev_at or self.training_part.until
+
+    @property
+    def conditions(self) -> list[str]:
+        """All that was read off the logs, and is then treated as public."""
+        found = self.train.conditions
+        if self.dev and not self._options.holdout:
+            found += self.dev.conditions
+        for cut in (self._dev_at, self.training_part.until):
+            if cut not in (None, self._options.split_at):
+                found.append(f"the cut at {cut}, which was chosen from the log's times")
+        return list(dict.fromkeys(found))
 
     @property
     def holdout_is_scored(self) -> bool:
@@ -118,30 +191,68 @@ class Dataset:
         """Every file that the training and the scoring logs may follow from."""
         places = [files.on_disk(split.place) for split in (self.train, self.dev) if split]
         found = [
-            path for p in places for path in [p, *sorted(p.glob("*")), *p.parent.glob("articles.*")]
+            path
+            for place in places
+            for path in [place, *sorted(place.rglob("*")), *place.parent.glob("[aA]rticles.*")]
+            # A report or a run may have been written inside the data folder.
+            if not any(map(_is_our_output, path.parents[: -len(place.parts)]))
         ]
         if titles := self._options.titles:
             found += [Path(titles), *sorted(Path(titles).rglob("*"))]
         return found
 
-    def part(self, name: str | None) -> Log:
+    def part(self, name: str | None = None) -> Log:
         """Return train, dev or test. With no name: the one split that there is, or else dev."""
+        split, part = self.locate(name)
+        return part.of(split.log)
+
+    def locate(self, name: str | None = None) -> tuple[Split, Part]:
+        """Return the split that holds what `part` returns, and which of its impressions."""
         if name not in (None, *_ENDINGS):
             raise InputError(f"split must be train, dev or test, not {name!r}")
-        if name == "test" or (name is None and not self.dev and _split_in(self._top, "test")):
-            if not (place := _split_in(self._top, "test")):
-                raise InputError(f"{self.path} has no test split")
-            return Split(place, self._options).log
+        test = _split_in(self._top, "test")
+        if test and (name == "test" or not (name or self.dev or self._options.split_at)):
+            split = Split(test, self._options)
+            return split, Part("test", split.path)
+        if self.dev and name != "test":
+            self._dev_at  # noqa: B018 (refuses a split_at that would divide nothing)
+            split = self.train if name == "train" else self.dev
+            return split, Part(split.name if split.name != "all" else name or "dev", split.path)
+
+        split = self.train
+        own_name = _split_name(self.path) or _split_name(self._top)
+        if not self._options.split_at and name in (None, own_name):
+            return split, Part(own_name or split.name, split.path)
+        if name == "test" or (own_name in ("dev", "test") and not self._options.split_at):
+            kind = f"is a {own_name} split, and " if own_name else ""
+            raise InputError(f"{self.path} {kind}has no {name} split")
         if name == "train":
-            return self._before_dev
-        if self.dev:
-            return self.dev.log
-        return self.train.log.select(_end(self.train.log)) if name else self.train.log
+            return split, Part("train", split.path, until=self._dev_at)
+        return split, Part("dev", split.path, since=self._dev_at)
 
     @cached_property
-    def _before_dev(self) -> Log:
-        log = self.train.labelled
-        return log if self.dev or self.holdout_is_scored else log.select(~_end(log))
+    def _dev_at(self) -> str | None:
+        """Where the training split is cut, if its end stands in for a dev split."""
+        if not (self.dev or self.holdout_is_scored):
+            return self._cut(self.train.log, self._options.split_at)
+        if self._options.split_at and not self._options.holdout:
+            raise InputError(f"split_at divides one log, but {self.path} has a dev split already")
+        return None
+
+    @cached_property
+    def _holdout_at(self) -> str:
+        if not self._dev_at:
+            return self._cut(self.train.log, self._options.split_at)
+        return self._cut(Part("train", "", until=self._dev_at).of(self.train.log), None)
+
+    def _cut(self, log: Log, given: str | None) -> str:
+        first, last = int(log.seconds.min()), int(log.seconds.max())
+        if given and not first < cuts.as_seconds(given) <= last:
+            raise InputError(
+                f"split_at is {given}, but the impressions of {self.train.place} run from "
+                f"{cuts.as_text(first)} to {cuts.as_text(last)}"
+            )
+        return given or cuts.as_text(cuts.usual_cut(log))
 
 
 def for_scoring(log: Log, source: Split | Path) -> Log:
@@ -149,6 +260,10 @@ def for_scoring(log: Log, source: Split | Path) -> Log:
     if not scorable(log.candidates, _labelled(log, name).labels).any():
         raise InputError(f"{name} has no impression with both a click and a candidate not clicked")
     return log.without_unused_articles()
+
+
+def _is_our_output(folder: Path) -> bool:
+    return (folder / "cells").is_dir() or (folder / "run.json").is_file()
 
 
 def _labelled(log: Log, name: Place) -> Log:
@@ -178,27 +293,21 @@ def _split_in(folder: Place, name: str) -> Place | None:
     for child in files.children(folder):
         stem = child.name.lower().removesuffix(".zip")
         is_container = child.is_dir() or stem != child.name.lower()
-        if is_container and re.search(f"(^|[-_. ])({_ENDINGS[name]})$", stem):
+        if is_container and _split_name(child) == name:
             found[stem] = child if child.is_dir() else found.get(stem, child)
     if name not in found and len(found) > 1:
         raise InputError(f"{folder} has several {name} splits ({', '.join(found)}); give one")
     return found.get(name) or next(iter(found.values()), None)
 
 
-def _last_day(log: Log) -> NDArray[np.bool_]:
-    if (last := log.seconds // 86_400 == log.seconds.max() // 86_400).all():
-        raise InputError("holdout needs training impressions from at least two days")
-    return np.asarray(last)
-
-
-def _end(log: Log) -> NDArray[np.bool_]:
-    """The last day, or the last fifth if that day is too large or too small a part."""
-    end = log.seconds // 86_400 == log.seconds.max() // 86_400
-    if not 0.05 <= end.mean() <= 0.5:
-        end = log.seconds > np.quantile(log.seconds, 0.8)
-    if not end.any():
-        raise InputError("there is no dev split, and the one split is too short to divide by time")
-    return np.asarray(end)
+def _split_name(place: Place) -> str | None:
+    """Return train, dev or test, if the name of the folder or zip says which it is."""
+    named = place.absolute() if isinstance(place, Path) else place
+    stem = named.name.lower().removesuffix(".zip")
+    for name, endings in _ENDINGS.items():
+        if re.search(f"(^|[-_. ])({endings})$", stem):
+            return name
+    return None
 
 
 def _check_same_articles(train: Split, dev: Split) -> None:

@@ -64,5 +64,8 @@ def _read(path: Place, columns: dict[str, str]) -> tuple[TextFile, pl.DataFrame]
 
 
 FORMAT = Format(
-    _articles, _log, lambda place: bool(files.find(place, "behaviors", suffixes=("parquet",)))
+    _articles,
+    _log,
+    lambda place: bool(files.find(place, "behaviors", suffixes=("parquet",))),
+    has_own_catalogue=True,
 )

@@ -1,4 +1,4 @@
-"""Large logs, kept as arrays once they are parsed. Only their owner may read them."""
+"""Large logs, kept as parsed arrays for a user who asks. Only their owner may read them."""
 
 import hashlib
 import json
@@ -17,6 +17,7 @@ from fednews.simulations.data.files import Place
 from fednews.simulations.log import Log, Ragged
 
 MIN_BYTES = 50 * 10**6  # less is parsed in about a second
+FOLDER = "logs-on-request"
 _PLAIN = ("impression_ids", "reader", "time")
 _RAGGED = ("history", "candidates")
 _DAMAGED = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
@@ -31,14 +32,13 @@ def cached(place: Place, terms: object, articles: Articles, read: Callable[[], L
         *sorted(source.glob("*")),
     ]
     stats = [path.stat() for path in paths if path.is_file()]
-    _forget_orphans(folder := cache_folder() / "logs")
     if sum(stat.st_size for stat in stats) < MIN_BYTES:
         return read()
     here = Path(__file__).parent
     code = [path.read_bytes() for path in [*sorted(here.glob("*.py")), here.parent / "mind.py"]]
     marks = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in stats]
     key = _digest((terms, marks, code, articles.ids))
-    entry = folder / f"{_digest((source, getattr(place, 'at', '')))}.npz"
+    entry = cache_folder() / FOLDER / f"{_digest((source, getattr(place, 'at', '')))}.npz"
     with suppress(*_DAMAGED), np.load(entry, allow_pickle=False) as saved:
         if str(saved["key"]) == key:
             return Log(
@@ -66,9 +66,12 @@ def _save(entry: Path, log: Log, **notes: str) -> None:
         np.savez(file, allow_pickle=False, **{n: a for n, a in arrays.items() if a is not None})
 
 
-def _forget_orphans(folder: Path) -> None:
-    """Whoever deletes a log expects its clicks to be gone."""
-    for entry in folder.glob("[!.]*.npz"):
+def forget_unwanted() -> None:
+    """Remove the copies whose log has been deleted, and those that 0.3.0 made unasked."""
+    for entry in (cache_folder() / "logs").glob(f"*{'[0-9a-f]' * 32}.npz*"):
+        with suppress(OSError):
+            entry.unlink()
+    for entry in (cache_folder() / FOLDER).glob("[!.]*.npz"):
         with suppress(*_DAMAGED):
             with np.load(entry, allow_pickle=False) as saved:
                 source = Path(str(saved["source"]))

@@ -1,6 +1,7 @@
 """How a data folder is to be read."""
 
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
@@ -47,6 +48,26 @@ class DataOptions(Options):
     holdout: bool = Field(
         False, description="For tuning: leave out the last training day, and score it, not dev."
     )
+
+    split_at: str | None = Field(
+        None, description="The time at which one log is divided, like 2024-03-08T00:00:00Z."
+    )
+    cache_log: bool = Field(
+        False, description="Keep a parsed copy of a large log in the cache, clicks included."
+    )
+
+    @field_validator("split_at", mode="before")
+    @classmethod
+    def _time_in_utc(cls, given: object) -> str | None:
+        """It is text, or a date or a time from TOML or Python. With no zone it is in UTC."""
+        if given is None:
+            return None
+        try:
+            moment = datetime.fromisoformat(str(given).strip().upper())
+        except ValueError:
+            raise ValueError("it must be like 2024-03-08 or 2024-03-08T07:00:00+01:00") from None
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment
+        return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 
     @field_validator("dev", "titles")
     @classmethod

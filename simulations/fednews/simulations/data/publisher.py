@@ -68,4 +68,6 @@ def _table(file: TextFile, names: Names, required: list[str], options: DataOptio
     return read_table(file, {**names, **own}, [*required, *own])
 
 
-FORMAT = Format(_articles, _log, lambda place: bool(files.find(place, *_EVENT_FILES)))
+FORMAT = Format(
+    _articles, _log, lambda place: bool(files.find(place, *_EVENT_FILES)), has_own_catalogue=True
+)

@@ -102,4 +102,4 @@ class DeployedNode:
     def _log(self) -> "Log":
         from fednews.simulations.data.dataset import Split
 
-        return Split(self._config.data, keeps_copy=False).labelled
+        return Split(self._config.data).labelled

@@ -52,6 +52,8 @@ def _answer(name: str, points: list[Estimate], ceiling: Estimate) -> Answer:
     def compared(epsilon: float) -> str:
         gain, best = by_epsilon[epsilon].gain(), ceiling.gain().value
         share = f"{gain.value / best:.0%} of" if gain.value > 0 else "none of"
+        if gain.value > best:  # by chance, or because the ceiling's settings suit this log badly
+            share = "no less than"
         return (
             f"At ε = {epsilon:g} it gains {_points(gain)} over no training. That is {share} the "
             f"{100 * best:.1f} points that training without privacy gains."

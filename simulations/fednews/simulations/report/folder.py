@@ -1,11 +1,13 @@
 """`fednews benchmark`: from a data folder to a report's folder."""
 
 import shlex
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from fednews.server.plugins import forget_changed
 from fednews.shared.atomic import atomic_file, is_vacant
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
@@ -14,6 +16,7 @@ from fednews.simulations.benchmark.grid import Grid
 from fednews.simulations.benchmark.study import Study
 from fednews.simulations.benchmark.sweep import Sweep
 from fednews.simulations.benchmark.workers import workers
+from fednews.simulations.display import part_text
 from fednews.simulations.report.page import compose
 
 FIGURES = ("epsilon", "replay", "population", "bytes")
@@ -31,6 +34,8 @@ def benchmark(
     data, out, grid = Path(data), Path(out), grid or Grid.load()
     if not (is_vacant(out) or (out / "cells").is_dir()):
         raise InputError(f"{out} exists and is not a report; name a new folder")
+    grid.refuse_unread()
+    forget_changed()
     study = Study(data, grid.base, progress)
     fingerprints = Fingerprints(dataset := study.dataset(grid.base.holdout))
     if grid.tune and study.dataset(True).holdout_is_scored:
@@ -41,6 +46,8 @@ def benchmark(
         "code_fingerprint": fingerprints.code,
         "training": dataset.training.counts(),
         "scored": dataset.scored,
+        "trained_on": part_text(asdict(dataset.training_part)),
+        "scored_on": part_text(asdict(dataset.scoring_part)),
         "drawn_negatives": dataset.scoring.drawn_negatives,
         "command": shlex.join([*words, "--config", str(out / "grid.toml")]),
     }
@@ -60,4 +67,9 @@ def benchmark(
         earlier = {f"figures/{name}.{kind}" for name in FIGURES for kind in ("svg", "pdf")}
         for name in earlier - files.keys():
             (out / name).unlink(missing_ok=True)
-    return summary | {"computed_cells": sweep.computed, "page": str(out / "index.html")}
+    return summary | {
+        "trained_on": origin["trained_on"],
+        "scored_on": origin["scored_on"],
+        "computed_cells": sweep.computed,
+        "page": str(out / "index.html"),
+    }

@@ -69,6 +69,7 @@ def compose(
         bounds={e: membership_bounds(e, grid.base.delta) for e in sorted(epsilons)},
         audit=findings.audit and findings.audit.facts,
         exposure=findings.exposure and findings.exposure.facts,
+        conditions=_conditions(estimates),
         failures=failures,
         tuned=_tuned(grid, findings),
         versions={"Python": platform.python_version()}
@@ -96,6 +97,12 @@ def membership_bounds(epsilon: float, delta: float) -> tuple[float, float]:
     shrink, false = math.exp(-min(epsilon, 500)), 0.01
     true = min(false / shrink + delta, 1 - shrink * (1 - false - delta))
     return true, (1 + delta * shrink) / (1 + shrink)
+
+
+def _conditions(estimates: list[Estimate]) -> list[str]:
+    """Return all that any run's ε is conditional on."""
+    stated = (each.fact("privacy").get("conditional_on") for each in estimates)
+    return list(dict.fromkeys(part for text in stated if text for part in text.split("; ")))
 
 
 def _typical(estimates: list[Estimate], epsilon: float) -> list[Estimate]:
