@@ -97,6 +97,7 @@ def test_a_split_that_is_asked_for_by_its_own_name_is_whole(fednews, data, encod
 
     for name in ("train", "dev"):
         assert inspect(data / name, "--split", name) == inspect(data, "--split", name)
+        assert fednews("inspect", data, "--split", name).startswith(f"{name}: {data / name}\n")
     assert "is a dev split" in fednews("inspect", data / "dev", "--split", "train", status=2)
     parts = [
         inspect(data / "train", "--split-at", LAST_DAY, "--split", n) for n in ("train", "dev")

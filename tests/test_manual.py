@@ -18,6 +18,10 @@ PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 # These run until they are stopped, and have tests of their own.
 SERVERS = ("fednews serve", "fednews tokens", "fednews cluster link", "fednews cluster node")
 SMALL = ["--rounds", 1, "--min-cohort", 10, "--max-history", 4]
+SMALLER_METHODS = {
+    "central": ["--epochs", 1, "--max-history", 4],
+    "fedrec": ["--rounds", 1, "--max-history", 4],
+}
 SMALLER = {
     "simulate": SMALL,
     "benchmark": ["--config", "small.toml"],
@@ -53,7 +57,9 @@ def test_each_pages_commands_run(page, home, fednews, encoder):
     )
     for words in commands(page):
         own_encoder = ["--encoder", encoder] if words[0] in SMALLER else []
-        assert fednews(*words, *SMALLER.get(words[0], []), *own_encoder)
+        method = words[words.index("--method") + 1] if "--method" in words else None
+        smaller = SMALLER_METHODS.get(method) or SMALLER.get(words[0], [])
+        assert fednews(*words, *smaller, *own_encoder)
 
 
 def test_the_readmes_python_runs(home, capsys, encoder):

@@ -116,9 +116,10 @@ def test_central_dp_samples_at_its_rate_and_adds_the_noise_that_an_outside_accou
 ):
     log = read_split(without_clicks(small_data, tmp_path / "data") / "train")
     method = method_for(log, encoder, method="central-dp", rounds=40, directions=8)
-    sizes, noise = [], []
+    sizes, noise, gather = [], [], method.transport.gather
+    method.transport.gather = lambda task: sizes.append(len(task.members)) or gather(task)
     for number in range(40):
-        sizes.append(method.prepare(number)())
+        method.prepare(number)()
         noise.append(gradient_of(method) * 0.2 * log.readers / 0.7)
     assert (np.mean(sizes), np.var(sizes)) == pytest.approx((6, 4.8), rel=0.4)
     assert stats.normaltest(np.ravel(noise)).pvalue > 0.001
@@ -176,7 +177,7 @@ def test_a_method_chooses_its_papers_model_and_settings_unless_told_otherwise():
         ({"word_vectors": "glove.txt"}, "takes no word_vectors"),
         ({"model": "bert"}, "must be one of attentive"),
         ({"model": "absent.py:MODEL"}, "cannot load the model"),
-        ({"method": "central-dp", "max_participations": 1}, "samples its readers"),
+        ({"method": "central-dp", "max_participations": 1}, "central-dp does not read it"),
     ],
 )
 def test_what_cannot_run_is_refused_with_the_reason(small_data, tmp_path, options, cause):

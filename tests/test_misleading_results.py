@@ -16,7 +16,7 @@ from fednews.simulations.config import Config
 from fednews.simulations.evaluation import evaluate
 from fednews.simulations.report.folder import benchmark
 from fednews.simulations.simulation import simulate
-from scenes import exact
+from scenes import exact, trained_weights
 
 METHODS = ["private", "local", "central", "central-dp", "fedrec", "efficient-fedrec"]
 MEAN_OF_HISTORY = """
@@ -149,9 +149,9 @@ def test_a_run_that_learnt_nothing_fails_and_names_what_would_help(data, encoder
 
 
 def test_a_run_below_the_floor_says_so_and_adam_is_not(fednews, data, encoder, tmp_path):
-    start = ["simulate", "--data", data, "--out", tmp_path, "--encoder", encoder, "--overwrite"]
-    start += ["--seed", 0, "--epsilon", "inf"]
-    assert "below the floor" in fednews(*start, "--learning-rate", 1000)
+    start = ["simulate", "--data", data, "--out", tmp_path / "run", "--encoder", encoder]
+    start += ["--overwrite", "--seed", 0, "--epsilon", "inf"]
+    assert "below the floor" in fednews(*start, "--model", own_model(tmp_path, sign="-1"))
     assert "below the floor" not in fednews(*start, "--optimiser", "adam", "--rounds", 8)
     assert Config(model="nrms", optimiser="momentum").learning_rate == 0.1
     assert Config(method="fedrec", optimiser="adam").learning_rate == 0.001
@@ -177,8 +177,8 @@ def test_a_user_model_with_no_weights_trains_its_news_side(
     model = own_model(tmp_path, batched=batched)
     config = exact(encoder, method=method, model=model, **options.get(method, {"rounds": 1}))
     config = config.model_copy(update={"learning_rate": 0.1, "seed": 0})
-    report = simulate(small_data, tmp_path / "run", config)
-    assert report["metrics"]["auc"] != report["floor"]["auc"]
+    simulate(small_data, tmp_path / "run", config)
+    assert trained_weights(tmp_path / "run").any()
     with pytest.raises(InputError, match="no weights to train"):
         simulate(small_data, tmp_path / "b", config.model_copy(update={"train_news": False}))
 

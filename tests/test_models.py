@@ -119,10 +119,10 @@ def test_every_model_learns_the_planted_tastes(planted, encoder, model):
 
 @pytest.mark.parametrize("model", EVERY[1:], ids=name)
 def test_every_pairing_trains_or_is_refused_with_the_reason(small_data, encoder, tmp_path, model):
-    options = {"model": model, "rounds": 1, "min_cohort": 10, **SMALL, "layer_dropout": 0.2}
+    options = {"model": model, "rounds": 1, **SMALL, "layer_dropout": 0.2}
     first = untrained(read_split(small_data / "train").articles, exact(encoder, **options), CPU)[0]
-    for method in ("private", "central-dp"):
-        config, run = exact(encoder, method=method, **options), tmp_path / method
+    for method, own in [("private", {"min_cohort": 10}), ("central-dp", {})]:
+        config, run = exact(encoder, method=method, **options, **own), tmp_path / method
         if (model, method) == ("npa", "private"):
             with pytest.raises(InputError, match="its news vectors depend on the reader"):
                 simulate(small_data, run, config)

@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
+from fednews.server.service.settings import ServiceSettings
 from fednews.shared.noise import MIN_VARIANCE, skellam, skellam_tail
 from fednews.shared.randomness import Randomness
 from scenes import make_plan
@@ -60,3 +62,21 @@ def test_the_fewest_honest_survivors_carry_the_full_noise(method, honest):
     [mechanism] = plan.mechanisms.values()
     total = sum(mechanism.privatise(np.zeros(20_000), seeded(device)) for device in range(honest))
     assert total.std() / mechanism.sensitivity == pytest.approx(plan.noise_multiplier, rel=0.015)
+
+
+@pytest.mark.parametrize(("kind", "ratio"), [("training", 3.7), ("trending", 15.8)])
+def test_the_docs_say_how_much_poison_a_sum_may_hold(kind, ratio):
+    settings = ServiceSettings()
+    plan = settings.plan(50, 226) if kind == "training" else settings.trending_plan()
+    mechanism = plan.calibrate(50)
+    sums = [mechanism.privatise_sum(np.zeros(mechanism.length), 50, seeded(i)) for i in range(100)]
+
+    def share_admitted(cohorts):
+        poison = np.zeros(mechanism.length, np.int64)
+        poison[0] = cohorts * 50 * mechanism.sensitivity
+        return np.mean([mechanism.could_sum_to(total + poison, 50) for total in sums])
+
+    assert share_admitted(ratio) > 0.75
+    assert share_admitted(1.25 * ratio) < 0.05
+    privacy = Path(__file__).parents[1] / "docs" / "privacy.md"
+    assert f"{ratio} times" in privacy.read_text("utf-8")

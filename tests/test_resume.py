@@ -35,7 +35,8 @@ def interrupt(monkeypatch, method, number):
 def test_a_run_stopped_between_rounds_ends_as_if_it_never_was(
     data, encoder, tmp_path, monkeypatch, layers
 ):
-    config = exact(encoder, seed=0, rounds=4, encoder_layers=layers, encoder_learning_rate=0.01)
+    trained_layers = {"encoder_layers": 1, "encoder_learning_rate": 0.01} if layers else {}
+    config = exact(encoder, seed=0, rounds=4, **trained_layers)
     whole = simulate(data, tmp_path / "whole", config)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         interrupt(patch, "wait_for", 2)

@@ -60,8 +60,9 @@ def test_a_window_may_close_with_no_article_in_circulation(state, left):
     articles.retire(state, older_than=-60)
     long_ago = datetime(2020, 1, 1, tzinfo=UTC)
     articles.add(state, [Article(id_, "Crime novels", published=long_ago) for id_ in left])
-    add_closed_window(state)
-    with serving(state.folder, trending_share=0.5) as address:
+    with serving(state.folder, trending_share=0.5):
+        add_closed_window(state)
+    with serving(state.folder) as address:
         assert [article.id for article in feed_of(state, address)] == left
         assert is_well(address)
 

@@ -86,7 +86,7 @@ def test_only_a_seed_repeats_the_noise(data, encoder, tmp_path):
 
 @pytest.mark.parametrize("method", ["private", "central"])
 def test_trained_encoder_layers_are_saved_and_scored_again(data, encoder, tmp_path, method):
-    config = exact(encoder, method=method, encoder_layers=1, encoder_learning_rate=0.01, rounds=2)
+    config = exact(encoder, method=method, encoder_layers=1, encoder_learning_rate=0.01)
     report = simulate(data, tmp_path, config)
     name = "output.dense.weight"
     trained = load_file(tmp_path / "weights.safetensors")[f"news.upper.layers.0.{name}"]

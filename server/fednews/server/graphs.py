@@ -8,6 +8,7 @@ import math
 import warnings
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
@@ -96,7 +97,9 @@ def _export(function: Callable[..., Tensor], inputs: list[Tensor], names: list[s
     table[torch.ops.aten.pow.Scalar] = lambda base, power: (power * math.log(base)).exp()
     traced = make_fx(lambda *tensors: function(*tensors), table)(*inputs)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    # The exporter saves the generator of any GPU that it sees, which would start CUDA.
+    no_gpu = mock.patch.object(torch.cuda, "is_available", torch.cuda.is_initialized)
+    with warnings.catch_warnings(action="ignore"), no_gpu:
         program = torch.onnx.export(
             traced.eval(), tuple(inputs), input_names=names, opset_version=18, verbose=False
         )

@@ -161,14 +161,15 @@ class TextEncoder:
         }
 
     def _is_readable(self, text: str, tokens: list[int]) -> bool:
-        """Whether known tokens cover at least half of the text."""
+        """Whether at most half of the text is in a script that the tokenizer lacks."""
         unknown = self._loaded[0].unk_token_id
-        if unknown not in tokens:
+        if unknown not in tokens or text.isascii():
             return True
-        [ids], [spans] = self.pieces([text.lower() if self._declared.lower_case else text], 1000)
-        sizes = [stop - start for start, stop in spans]
-        lost = sum(size for id_, size in zip(ids, sizes, strict=True) if id_ == unknown)
-        return 2 * lost <= sum(sizes)
+        text = text.lower() if self._declared.lower_case else text
+        [ids], [spans] = self.pieces([text], MAX_TOKENS)
+        pieces = [text[start:stop] for start, stop in spans]
+        lost = [p for p, id_ in zip(pieces, ids, strict=True) if id_ == unknown and not p.isascii()]
+        return 2 * sum(map(len, lost)) <= sum(map(len, pieces))
 
     def _tokenize(self, texts: list[str]) -> list[list[int]]:
         limit = MAX_TOKENS + self._prompt_tokens

@@ -162,11 +162,8 @@ def inspect_command(
 
     source, chosen = Dataset(split, DataOptions.resolve(**reading)).locate(part)
     counts = chosen.of(source.log).counts()
-    if as_json:
-        print(json.dumps(counts | {"split": asdict(chosen)}))
-    else:
-        plain_console().print(part_text(asdict(chosen)))
-        show(counts, as_json)
+    plain_console(stderr=as_json).print(part_text(asdict(chosen)))
+    show(counts, as_json)
 
 
 @app.command("generate")

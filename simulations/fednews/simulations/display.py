@@ -157,7 +157,7 @@ def show_run(console: Console, report: Mapping[str, Any], folder: object) -> Non
             guarantee += f" (each value of one upload: ε = {privacy['epsilon_per_coordinate']:.2g})"
         if report["seeded"]:
             guarantee += " (void if the seed is known)"
-    rounds = f"{report['rounds']} rounds"
+    rounds = f"{report['rounds']} {'rounds' if cost['client_updates'] else 'epochs'}"
     if report["abandoned_rounds"]:
         rounds += f" ({report['abandoned_rounds']} abandoned)"
     facts = {
