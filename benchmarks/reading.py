@@ -30,8 +30,9 @@ def with_pandas(split):
 
 def with_fednews(split):
     from fednews.simulations.data.dataset import Split
+    from fednews.simulations.data.options import DataOptions
 
-    log = Split(split).log
+    log = Split(split, DataOptions(cache_log=True)).log
     lists = [
         array for rows in (log.history, log.candidates) for array in (rows.values, rows.lengths)
     ]

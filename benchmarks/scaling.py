@@ -34,8 +34,6 @@ def prepare(data, readers):
                 )
                 file.write("\t".join([str(2 * 10**9), "U0", *fields[:2], wide]) + "\n")
     TextEncoder(Config().encoder, 0, Hardware.choose()).frozen(Dataset(data).dev.articles.titles)
-    for split in data.iterdir():  # a large log is parsed once too; reading.py times that
-        timed("inspect", split)
 
 
 def timed(*words):
