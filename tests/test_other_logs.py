@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from fednews.simulations.data.times import parse_times
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,7 +16,6 @@ from fednews.shared.errors import InputError
 from fednews.simulations.data.dataset import Dataset, Split
 from fednews.simulations.data.delimited import TextFile
 from fednews.simulations.data.options import DataOptions
-from fednews.simulations.data.times import parse_times
 from scenes import impressions_in
 
 NOON = datetime(2024, 3, 14, 12)

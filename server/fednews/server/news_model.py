@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from fednews.server.basis import fit_basis, principal_axes
+from fednews.server.given_vectors import Encoder
 from fednews.server.settings import Settings
 from fednews.server.shelf import Shelf
 from fednews.server.text_encoder import BATCH_TOKENS, States, TextEncoder, UpperLayers
@@ -95,7 +96,7 @@ class NewsModel(NewsSide):
 
     def __init__(
         self,
-        encoder: TextEncoder,
+        encoder: Encoder,
         categories: list[str],
         directions: int,
         vector_step: float,
@@ -112,12 +113,12 @@ class NewsModel(NewsSide):
             raise InputError(f"directions is {directions}, but news vectors have {most} values")
         self.head = nn.Linear(self.basis.by_category.shape[1], directions, bias=False)
         nn.init.zeros_(self.head.weight)
-        self.upper = encoder.upper_layers() if encoder.trainable_layers else None
+        self.upper = _upper_layers(encoder)
         self.to(encoder.hardware.device)
 
     @classmethod
     def fit(
-        cls, encoder: TextEncoder, articles: Articles, settings: Settings, progress: Progress
+        cls, encoder: Encoder, articles: Articles, settings: Settings, progress: Progress
     ) -> tuple["NewsModel", Encoded]:
         """Return an untrained model for this catalogue, and the catalogue encoded."""
         counts = Counter(articles.categories)
@@ -125,8 +126,8 @@ class NewsModel(NewsSide):
         encoded = _frozen_part(encoder, categories, articles, progress)
         encoder.require_readable(encoded.states)
         pooled = encoded.states.rows
-        if encoder.trainable_layers:
-            upper, chunks = encoder.upper_layers(), encoded.chunks()
+        if (upper := _upper_layers(encoder)) is not None:
+            chunks = encoded.chunks()
             with torch.no_grad():
                 pooled = torch.cat([upper(encoded.states, chunk) for chunk in chunks])
             pooled = pooled[torch.cat(chunks).argsort()]
@@ -177,17 +178,27 @@ class NewsModel(NewsSide):
     def _finish(self, encoded: Encoded) -> Encoded:
         if self.upper is not None:
             return encoded
+        if (width := encoded.states.rows.shape[1]) != len(self.centre):
+            raise InputError(
+                f"the articles' vectors have {width} values, and the model's {len(self.centre)}"
+            )
         content = _compact(encoded.states.rows, self.centre, self.components)
         # The head reads the rows that devices work out, so that their adapter can follow it.
         rows = self.basis.rows(_held(content, self.vector_step), encoded.categories)
         return replace(encoded, states=replace(encoded.states, rows=content), basis_rows=rows)
 
 
+def _upper_layers(encoder: Encoder) -> UpperLayers | None:
+    if isinstance(encoder, TextEncoder) and encoder.trainable_layers:
+        return encoder.upper_layers()
+    return None
+
+
 def _frozen_part(
-    encoder: TextEncoder, known: list[str], articles: Articles, progress: Progress
+    encoder: Encoder, known: list[str], articles: Articles, progress: Progress
 ) -> Encoded:
     categories = _number(known, articles).to(encoder.hardware.device)
-    return Encoded(articles.ids, encoder.frozen(articles.titles, progress), categories)
+    return Encoded(articles.ids, encoder.states_of(articles, progress), categories)
 
 
 def _number(known: list[str], articles: Articles) -> Tensor:

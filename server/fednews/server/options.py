@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
+from fednews.shared.decoding import encoding_of
 from fednews.shared.errors import InputError
 
 
@@ -46,11 +47,12 @@ class Options(BaseModel):
 
 def _read_toml(file: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(file.read_text("utf-8-sig"))
+        content = file.read_bytes()
+        table = tomllib.loads(content.decode(encoding_of(content, file)))
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from error
     except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"{file} is not valid TOML in UTF-8: {error}") from error
+        raise InputError(f"{file} is not valid TOML: {error}") from error
     return spelled_plainly(table, file)
 
 

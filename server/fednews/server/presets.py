@@ -2,6 +2,8 @@
 
 from typing import Any
 
+# The default model, and the same with articles' ages. They share their settings.
+DEFAULT_MODELS = ("attentive", "timely")
 _PUBLISHED = {
     "loss": "softmax",
     "max_candidates": 5,
@@ -11,7 +13,7 @@ _PUBLISHED = {
     "batch_size": 64,
 }
 MODELS: dict[str, dict[str, Any]] = {
-    "attentive": {},
+    **{name: {} for name in DEFAULT_MODELS},
     **dict.fromkeys(["nrms", "naml", "lstur", "npa", "gru", "dkn", "pp-rec", "fedrec"], _PUBLISHED),
     "plm-nr": _PUBLISHED
     | {"encoder_layers": 2, "encoder_learning_rate": 1e-5, "learning_rate": 3e-4},
@@ -43,6 +45,7 @@ def preset(method: str, model: str | None, optimiser: str | None = None) -> dict
     """Return the settings for this choice. A user's own model is trained as published ones are."""
     own = _METHODS.get(method, {})
     model = model or own.get("model", "attentive")
+    model = "attentive" if model in DEFAULT_MODELS else model
     settings = own | MODELS.get(model, _PUBLISHED) | _PAIRS.get((method, model), {})
     # A step that suits one optimiser is a hundred times off for the other.
     if optimiser in _OTHER_STEPS and optimiser != settings.get("optimiser", "momentum"):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from fednews.server.given_vectors import Encoder, open_encoder
 from fednews.server.hardware import Hardware
 from fednews.server.models.architecture import architecture
 from fednews.server.news_model import Encoded, NewsModel, NewsSide
@@ -117,7 +118,7 @@ class Recommender(nn.Module):
         hardware = Hardware.choose(device, "fp32" if description["precision"] == "fp32" else "auto")
         # Weights of format 1 were trained on the mean of the tokens, whatever the encoder declared.
         as_declared = description["format"] > 1 and description["encoder_as_declared"]
-        text_encoder = TextEncoder(name, description["encoder_layers"], hardware, as_declared)
+        text_encoder = open_encoder(name, description["encoder_layers"], hardware, as_declared)
         if text_encoder.fingerprint != description["encoder_fingerprint"]:
             raise InputError(
                 f"the files of {name} are not those that {folder} was trained with; "
@@ -126,7 +127,9 @@ class Recommender(nn.Module):
         step, text = description["vector_step"], description["text"]
         default = _default_news(text_encoder, description["categories"], step, weights)
         assert model
-        reader = text and TextReader.described(text_encoder, architecture(model).reads, text)
+        reader = None
+        if text and isinstance(text_encoder, TextEncoder):
+            reader = TextReader.described(text_encoder, architecture(model).reads, text)
         recommender = cls(model, default, description["max_history"], reader)
         if "readers" in description:
             vectors = weights.pop("reader_vectors")
@@ -153,7 +156,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 def _default_news(
-    encoder: TextEncoder, categories: list[str], vector_step: float, saved: dict[str, Tensor]
+    encoder: Encoder, categories: list[str], vector_step: float, saved: dict[str, Tensor]
 ) -> NewsModel:
     fixed = {name.removeprefix("news.").removeprefix("floor."): t for name, t in saved.items()}
     return NewsModel(encoder, categories, len(fixed["head.weight"]), vector_step, fixed)

@@ -21,6 +21,9 @@ Positive = Annotated[float, Field(gt=1e-12, lt=1e12, allow_inf_nan=False)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 # For the default model. Adam moves each weight by about this much, whatever the gradient's size.
 ADAM_STEP = 0.01
+# In place of an encoder's name.
+OWN_VECTORS = "own-vectors"
+NO_CONTENT = "no-content"
 TRENDING_OPTIONS = ("trending_turns", "trending_window", "trending_half_life", "circulation")
 
 

@@ -15,6 +15,7 @@ from fednews.server import encoder_files
 from fednews.server.encoding_cache import Encoding, EncodingCache
 from fednews.server.hardware import Hardware
 from fednews.server.pooling import Declaration, Pooling
+from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 
@@ -91,6 +92,10 @@ class TextEncoder:
         options = {"add_special_tokens": False, "return_offsets_mapping": True}
         found = self._loaded[0](texts, truncation=True, max_length=limit, **options)
         return found["input_ids"], found["offset_mapping"]
+
+    def states_of(self, articles: Articles, progress: Progress) -> States:
+        """Run the frozen layers on these articles' titles."""
+        return self.frozen(articles.titles, progress)
 
     def frozen(self, texts: list[str], progress: Progress = silent) -> States:
         """Run the frozen layers on the texts that they have not yet seen."""

@@ -28,10 +28,14 @@ class Details:
 
 @dataclass(frozen=True)
 class Articles:
+    """A catalogue's text, as columns. The titles are all empty if the source has none."""
+
     ids: list[str]
     categories: list[str]
     titles: list[str]
     details: Details | None = field(default=None, repr=False, compare=False)
+    # The user's own, to use in place of an encoder's: [articles, width].
+    vectors: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -47,7 +51,8 @@ class Articles:
             )
             details = Details(kinds, abstracts, entities, details.entity_vectors)
         ids, categories, titles = pick(self.ids, self.categories, self.titles)
-        return Articles(ids, categories, titles, details)
+        vectors = None if self.vectors is None else self.vectors[list(places)]
+        return Articles(ids, categories, titles, details, vectors)
 
 
 @dataclass(frozen=True)

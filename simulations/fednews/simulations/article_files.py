@@ -1,120 +1,149 @@
-"""An operator's articles, from MIND's news.tsv, CSV, JSON Lines, RSS or Atom."""
+"""An operator's articles, from a table, a feed or MIND's news.tsv."""
 
-import html
-import io
-import re
 from datetime import UTC
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fednews.shared.errors import InputError
-from fednews.shared.gateway.bundle import MAX_LIVE_ARTICLES, Article
+from fednews.shared.gateway.bundle import MAX_LIVE_ARTICLES, Article, ArticleWithVector
+from fednews.simulations.data import files
+from fednews.simulations.data.account import Account
 from fednews.simulations.data.delimited import HEADER_ROWS, TextFile
-from fednews.simulations.data.options import ARTICLE_NAMES, plain
-from fednews.simulations.data.tables import read_table
-from fednews.simulations.data.times import parse_times
+from fednews.simulations.data.feeds import read_feed
+from fednews.simulations.data.options import NONE, DataOptions
+from fednews.simulations.data.tables.article_table import read_articles
+from fednews.simulations.data.tables.ids import as_id
+from fednews.simulations.data.tables.names import ARTICLE_NAMES, matching, plain
+from fednews.simulations.data.tables.sources import WORKBOOKS
+from fednews.simulations.data.tables.table import Table
+from fednews.simulations.data.tables.times import with_publication_times
+from fednews.simulations.data.vectors import vectors_from
 from fednews.simulations.mind import read_news
 
 MAX_BYTES = 500_000_000
 MAX_FEED_BYTES = 20_000_000
 MAX_LENGTHS = {"id": 1000, "title": 1000, "category": 200, "url": 2000}
-NAMES = {**ARTICLE_NAMES, "url": ["url", "link"]}
-_CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f]")
+_CONTROL = r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f]"
 
 
-def read_article_file(path: Path | str) -> list[Article]:
+class Catalogue(NamedTuple):
+    """A file's articles, and an account of how each file was read."""
+
+    articles: list[Article]
+    accounts: list[Account]
+
+
+def read_article_file(path: Path | str, **options: Any) -> list[Article]:
+    """Return a file's articles. `options` are columns, date_order, vectors and max_left_out."""
+    return read_catalogue(path, DataOptions.resolve(**options)).articles
+
+
+def read_catalogue(path: Path | str, options: DataOptions) -> Catalogue:
+    """Return a file's articles, without those that cannot be used, and say what was done."""
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path} is not a file")
-    readers = dict.fromkeys([".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".parquet"], _table)
-    readers |= dict.fromkeys([".xml", ".rss", ".atom"], _feed)
-    if not (reader := readers.get(path.suffix.lower())):
-        raise InputError(f"{path} must end in one of {', '.join(readers)}")
-    if path.stat().st_size > (limit := MAX_FEED_BYTES if reader is _feed else MAX_BYTES):
-        raise InputError(f"{path} is over {limit:,} bytes")
-    rows, articles = reader(path), dict[str, Article]()
-    if "published" in rows:
-        rows = rows.with_columns(published=parse_times(TextFile(path), rows, "published", "auto"))
-    for row in rows.iter_rows(named=True):
-        try:
-            article = _article(row)
-            if articles.setdefault(article.id, article) != article:
-                raise InputError(f"{article.id!r} is the id of another article too")
-            if len(articles) > MAX_LIVE_ARTICLES:
-                raise InputError(f"there are over {MAX_LIVE_ARTICLES:,} articles")
-        except InputError as error:
-            unit = "item" if reader is _feed else "line" if "line" in row else "article"
-            raise InputError(f"{path}, {unit} {row.get('line') or row['id']}: {error}") from None
-    if not articles:
-        raise InputError(f"{path} has no articles")
-    return list(articles.values())
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES:,} bytes")
+    file, rows = _rows(path, options)
+    rows = _usable(file, rows)
+    accounts = [file.account]
+    vectors = rows["vector"].to_numpy() if "vector" in rows else None
+    if options.vector_file:
+        ids, places = rows["id"].to_list(), rows["row"].to_numpy()
+        vectors, account = vectors_from(options.vector_file, ids, places, file.account.rows)
+        accounts.append(account)
+    elif vectors is None and options.vectors not in (None, NONE):
+        raise InputError(f"vectors is {options.vectors!r}, and {path} has no such column")
+    return Catalogue(_articles(rows, vectors), accounts)
 
 
-def _table(path: Path) -> pl.DataFrame:
-    if path.suffix.lower() in (".tsv", ".txt") and not _has_own_header(path):
-        news = read_news(path)
-        titles = [title or kind for title, kind in zip(news.titles, news.categories, strict=True)]
-        return pl.DataFrame({"id": news.ids, "category": news.categories, "title": titles})
-    return read_table(TextFile(path), NAMES, ["title"])
+def _rows(path: Path, options: DataOptions) -> tuple[TextFile, pl.DataFrame]:
+    """A feed is known by its content, because downloads often have no suffix."""
+    file, kind = TextFile(path, options.max_left_out), files.kind(path)
+    if kind not in ("parquet", "csv", "tsv", *WORKBOOKS):
+        with files.open_bytes(path, may_be_xml=True) as raw:
+            content = raw.read(MAX_FEED_BYTES + 1)
+        if len(content) > MAX_FEED_BYTES and content.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<"):
+            raise InputError(f"{path} is over {MAX_FEED_BYTES:,} bytes")
+        if (rows := read_feed(file, content)) is not None:
+            rows = with_publication_times(file, rows, options.date_order)
+            return file, rows.with_row_index("row")
+    if kind in ("tsv", "txt") and not options.columns and not _has_own_header(path):
+        return file, _of_mind(file)
+    table = Table([path], ARTICLE_NAMES, options.column_names, options.max_left_out)
+    columns = {"title": table.require("title"), "url": table.find("url")}
+    columns["id"] = table.find("id") if columns["url"] else table.require("id")
+    rows = read_articles(table, columns, options)
+    rows = with_publication_times(table.file, rows, options.date_order, refuse_ambiguous=True)
+    return table.file, rows
 
 
 def _has_own_header(path: Path) -> bool:
     for block in TextFile(path).fields(may_be_plain=True):
         for fields in block["fields"].head(HEADER_ROWS).to_list():
-            names = [*map(plain, fields)]
-            if {*names} & {*NAMES["title"]} and {*names} & {*NAMES["id"], *NAMES["url"]}:
-                return names[2:4] != ["subcategory", "title"]
+            has_id = matching(fields, [*ARTICLE_NAMES["id"], *ARTICLE_NAMES["url"]])
+            if has_id and matching(fields, ARTICLE_NAMES["title"]):
+                return [*map(plain, fields[2:4])] != ["subcategory", "title"]
         break
     return False
 
 
-def _feed(path: Path) -> pl.DataFrame:
-    import feedparser
+def _of_mind(file: TextFile) -> pl.DataFrame:
+    news = read_news(Path(str(file.path)))
+    file.account = news.accounts[0]
+    titles = [title or kind for title, kind in zip(news.titles, news.categories, strict=True)]
+    rows = pl.DataFrame({"id": news.ids, "category": news.categories, "title": titles})
+    return rows.with_columns(row=pl.Series(news.rows)).with_columns(line=pl.col("row") + 1)
 
-    # As a stream, because feedparser would fetch a text that looks like an address.
-    feed = feedparser.parse(io.BytesIO(path.read_bytes().lstrip()), sanitize_html=False)
-    problem = str(feed.get("bozo_exception", ""))
-    if not feed.get("version") or re.search("no element found|unclosed", problem):
-        raise InputError(f"{path} is not a whole RSS or Atom feed")
-    rows = []
-    for number, entry in enumerate(feed.entries, 1):
-        title, tags = entry.get("title", ""), entry.get("tags") or [{}]
-        if "html" in entry.get("title_detail", {}).get("type", ""):
-            title = html.unescape(re.sub(r"</?[A-Za-z][^<>]*>", "", title))
-        # feedparser takes an id for a link when there is none.
-        link = entry.get("link") or ""
-        link = "" if entry.get("guidislink") and not _is_url(link) else link
-        dates = dict(entry)
-        moment = dates.get("published_parsed") or dates.get("updated_parsed")
-        published = "{:04}-{:02}-{:02}T{:02}:{:02}:{:02}".format(*moment) if moment else None
-        texts = (
-            entry.get("id"),
-            title,
-            tags[0].get("term"),
-            link,
-            published or dates.get("published"),
+
+def _usable(file: TextFile, rows: pl.DataFrame) -> pl.DataFrame:
+    """Tidy the texts, and leave out the articles that cannot be published."""
+    for name in MAX_LENGTHS:
+        text = (pl.col(name) if name in rows else pl.lit("")).cast(pl.String).fill_null("")
+        text = text.str.replace_all(_CONTROL, "").str.replace_all(r"\s+", " ").str.strip_chars()
+        rows = rows.with_columns(text.alias(name))
+    url = pl.col("url")
+    rows = rows.with_columns(
+        id=pl.coalesce(as_id("id"), url), category=pl.col("category").str.to_lowercase()
+    )
+    for name in ("id", "title"):
+        rows = file.leave_out(rows, pl.col(name) == "", f"the article has no {name}")
+    for name, limit in MAX_LENGTHS.items():
+        cause = f"the {name} is over {limit:,} characters long"
+        rows = file.leave_out(rows, pl.col(name).str.len_chars() > limit, cause)
+    is_web = url.str.contains("(?i)^https?://")
+    cause = "the url {url!r} must start with http:// or https://"
+    rows = file.leave_out(rows, ~is_web & url.str.contains(r"^[\w+-]+:"), cause)
+    if len(partial := rows.filter(~is_web & (url != ""))):
+        example = file.describe(partial.row(0, named=True), cause)
+        file.account.note(
+            f"articles that were kept without their link: {len(partial):,}; {example}"
         )
-        rows.append((number, *texts))
-    columns = dict.fromkeys(["id", "title", "category", "url", "published"], pl.String)
-    return pl.DataFrame(rows, pl.Schema({"line": pl.UInt32, **columns}), orient="row")
+        rows = rows.with_columns(url=pl.when(is_web).then(url).otherwise(pl.lit("")))
+    is_repeat = ~pl.struct("id", "title").is_first_distinct()
+    rows = file.leave_out(rows, is_repeat, "the article {id!r} is listed again", "unneeded")
+    cause = "{id!r} is the id of another article too"
+    rows = file.leave_out(rows, ~pl.col("id").is_first_distinct(), cause)
+    file.require_enough(len(rows))
+    if not 0 < len(rows) <= MAX_LIVE_ARTICLES:
+        count = f"over {MAX_LIVE_ARTICLES:,}" if len(rows) else "no"
+        raise InputError(f"{file.path} has {count} articles")
+    return rows
 
 
-def _article(row: dict[str, Any]) -> Article:
-    texts = {name: "" if row.get(name) is None else str(row[name]) for name in MAX_LENGTHS}
-    fields = {name: " ".join(_CONTROL.sub("", text).split()) for name, text in texts.items()}
-    fields |= {"id": fields["id"] or fields["url"], "category": fields["category"].lower()}
-    for field, limit in MAX_LENGTHS.items():
-        if len(fields[field]) > limit:
-            raise InputError(f"the {field} is over {limit:,} characters long")
-        if field in ("id", "title") and not fields[field]:
-            raise InputError(f"the article has no {field}")
-    if fields["url"] and not _is_url(fields["url"]):
-        raise InputError(f"the url {fields['url'][:60]!r} must start with http:// or https://")
-    published = row.get("published")
-    return Article(**fields, published=published and published.replace(tzinfo=UTC))
-
-
-def _is_url(text: str) -> bool:
-    return text.lower().startswith(("http://", "https://"))
+def _articles(rows: pl.DataFrame, vectors: NDArray[np.float32] | None) -> list[Article]:
+    times = rows["published"] if "published" in rows else [None] * len(rows)
+    texts = rows.select("id", "title", "category", "url").iter_rows()
+    articles: list[Article] = []
+    for place, ((id_, title, category, url), time) in enumerate(zip(texts, times, strict=True)):
+        fields = id_, title, category, url, time and time.replace(tzinfo=UTC)
+        if vectors is None:
+            articles.append(Article(*fields))
+        else:
+            articles.append(ArticleWithVector(*fields, vectors[place].astype("<f4").tobytes()))
+    return articles

@@ -12,6 +12,7 @@ from fednews.server.end_to_end import pooled_scores
 from fednews.server.models.architecture import set_dropout
 from fednews.server.news_model import Encoded
 from fednews.server.optimisers import Optimisers
+from fednews.server.presets import DEFAULT_MODELS
 from fednews.server.quality import centred_auc
 from fednews.server.recommender import ReaderVectors, Recommender, seeded
 from fednews.shared.progress import Progress, silent
@@ -37,7 +38,7 @@ def train_central(
     training = _Training(encoded, log, examples, config)
     impressions = examples.by_reader.values[1:]
     epochs = config.epochs
-    if config.grow and config.model == "attentive" and not config.encoder_layers:
+    if config.grow and config.model in DEFAULT_MODELS and not config.encoder_layers:
         epochs = training.best_epochs(recommender, impressions)
     training.descend(recommender, impressions, epochs, progress)
     return epochs

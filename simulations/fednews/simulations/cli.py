@@ -48,7 +48,7 @@ Run = Annotated[Path, typer.Argument(help="A run folder.")]
 Split = Annotated[Path, typer.Option(help="A split's folder or zip.")]
 Part = Annotated[str | None, typer.Option("--split", help="Of a data folder: train, dev or test.")]
 reading_flags = config_flags(
-    DataOptions, "format", "titles", "columns", "date_order", "split_at", "cache_log"
+    DataOptions, *(name for name in DataOptions.model_fields if name not in ("dev", "holdout"))
 )
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
 Encoder = Annotated[str | None, typer.Option(help="The run's encoder, if it has moved.")]
@@ -71,7 +71,10 @@ def simulate_command(
     resolved = Config.resolve(config, **options)
     from fednews.simulations.simulation import simulate
 
-    report = simulate(data, out, resolved, overwrite=overwrite, progress=console_progress())
+    tell = plain_console(stderr=as_json).print
+    report = simulate(
+        data, out, resolved, overwrite=overwrite, progress=console_progress(), tell=tell
+    )
     if as_json:
         print(json.dumps(report))
         if warning := below_floor_text(report):
@@ -128,7 +131,7 @@ def predict_command(
     part: Part = None,
     **reading: Any,
 ) -> None:
-    """Rank a split's candidates, in MIND's submission format."""
+    """Rank a split's candidates, in MIND's or EB-NeRD's submission format."""
     from fednews.simulations.evaluation import predict
 
     result = predict(
@@ -161,9 +164,14 @@ def inspect_command(
     from fednews.simulations.data.dataset import Dataset
 
     source, chosen = Dataset(split, DataOptions.resolve(**reading)).locate(part)
-    counts = chosen.of(source.log).counts()
-    plain_console(stderr=as_json).print(part_text(asdict(chosen)))
+    source.refuse_unread()
+    counts: dict[str, Any] = chosen.of(source.log).counts()
+    console = plain_console(stderr=as_json)
+    console.print(part_text(asdict(chosen)))
+    if as_json and any(account.columns for account in source.accounts):
+        counts["reading"] = [asdict(account) for account in source.accounts]
     show(counts, as_json)
+    console.print("\n".join(source.describe()))
 
 
 @app.command("generate")

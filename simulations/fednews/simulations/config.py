@@ -9,7 +9,10 @@ from pydantic import Field, model_validator
 
 from fednews.client.policy import Policy
 from fednews.server.methods.settings import PRIVATE_METHODS, MethodSettings
+from fednews.server.presets import DEFAULT_MODELS
+from fednews.server.settings import NO_CONTENT, OWN_VECTORS
 from fednews.shared.accounting import MAX_DELTA
+from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.shared.plan import Plan
 from fednews.simulations.data.options import DataOptions
@@ -52,13 +55,25 @@ class Config(DataOptions, MethodSettings):
             reasons |= dict.fromkeys(tolerances, "efficient-fedrec reads it only with masks")
         return reasons
 
+    def for_catalogue(self, articles: Articles) -> "Config":
+        """Return the settings for what these articles have: titles, own vectors or neither."""
+        has_titles = any(articles.titles)
+        if articles.vectors is not None:
+            wants_text = not (self.is_default("encoder") and self.model in DEFAULT_MODELS)
+            if self.vectors or not (has_titles and (wants_text or self.encoder_layers)):
+                return self.model_copy(update={"encoder": OWN_VECTORS})
+        elif not has_titles or self.encoder == NO_CONTENT:
+            model = "timely" if self.model == "attentive" else self.model
+            return self.model_copy(update={"encoder": NO_CONTENT, "model": model})
+        return self
+
     def sized_for(self, readers: int) -> "Config":
         """Return the settings for this roster. No reader joins more rounds than before.
 
         Past a few thousand readers, what limits a run is its number of steps, and not its noise.
         """
         groups = min(MAX_GROUPS, readers // max(GROUP_READERS, self.min_cohort))
-        is_default = (self.method, self.model) == ("private", "attentive")
+        is_default = self.method == "private" and self.model in DEFAULT_MODELS
         if not (self.grow and is_default and groups > 1) or self.max_participations:
             return self
         rounds = {"rounds": groups * self.rounds, "max_participations": self.rounds}

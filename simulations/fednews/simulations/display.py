@@ -12,9 +12,9 @@ from rich.progress import track
 from rich.table import Column, Table
 
 from fednews.shared.progress import Step
+from fednews.simulations.data.account import DRAWN_NEGATIVES
 
 METRICS = {"auc": "AUC", "mrr": "MRR", "ndcg5": "nDCG@5", "ndcg10": "nDCG@10", "map": "MAP"}
-_DRAWN = "clicks only, so they are drawn from what was in circulation"
 _SAID_IN_WORDS = ("rounds", "epsilon", "delta", "horizons_begun")
 
 
@@ -88,7 +88,7 @@ def show_evaluation(console: Console, result: Mapping[str, Any]) -> None:
     console.print(metrics_table(rows), "", facts_table({name: result[name] for name in names}))
     console.print(f"\nScored on {part_text(result['scored_on'])}")
     if result["negatives"] == "drawn":
-        console.print(f"\nNegatives: {_DRAWN}")
+        console.print(f"\nNegatives: {DRAWN_NEGATIVES}")
     if result["protocol"] == "replay":
         console.print(f"\nTrending: {_trending_text(result)}. {result['assumes']}")
 
@@ -165,6 +165,9 @@ def show_run(console: Console, report: Mapping[str, Any], folder: object) -> Non
         "trained": f"{report['readers']:,} readers, {rounds}, {cost['train_seconds']:.1f} s",
     }
     facts |= {name: privacy[name] for name in ("revealed", "conditional_on") if name in privacy}
+    if report["content"] != "titles":
+        no_content = "none, so only categories, ages and trends count, and the floor is chance"
+        facts["content"] = no_content if report["content"] == "none" else report["content"]
     if report["stopped_early"]:
         facts["stopped"] = report["stopped_early"]
     if metrics:
@@ -178,7 +181,7 @@ def show_run(console: Console, report: Mapping[str, Any], folder: object) -> Non
             f"{metrics['left_out']:,} left out"
         )
     if report["negatives"] == "drawn":
-        facts["negatives"] = _DRAWN
+        facts["negatives"] = DRAWN_NEGATIVES
     if cost["client_updates"]:
         facts["traffic"] = f"{cost['bytes_per_client_round']:,} bytes a client a round"
     if cost["catalogue_bytes"]:

@@ -11,6 +11,7 @@ import torch
 from fednews.server.news_model import Encoded
 from fednews.server.plugins import forget_changed
 from fednews.server.recommender import Recommender
+from fednews.server.text_encoder import TextEncoder
 from fednews.server.text_reader import EncodedText
 from fednews.shared.arguments import switch
 from fednews.shared.atomic import atomic_file
@@ -18,8 +19,8 @@ from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 from fednews.simulations.config import Config
 from fednews.simulations.data import cuts
-from fednews.simulations.data.dataset import Dataset, Part, for_scoring
-from fednews.simulations.data.options import DataOptions
+from fednews.simulations.data.dataset import Dataset, Part, Split, for_scoring
+from fednews.simulations.data.options import TABLE_OPTIONS, DataOptions
 from fednews.simulations.feed_metrics import Scores, break_down, describe_feeds, distinct_ranks
 from fednews.simulations.log import Log
 from fednews.simulations.metrics import measure
@@ -49,8 +50,9 @@ def evaluate(
         raise InputError(f"protocol must be static or replay, not {protocol!r}")
     forget_changed()
     config = _with_reserve(Path(run)) if protocol == "replay" else None
-    log, scored = _read(Path(run), Path(split), part, reading)
-    log = for_scoring(log, Path(split))
+    source, scored = _locate(Path(run), Path(split), part, reading)
+    log = for_scoring(scored.of(source.log), Path(split))
+    del source  # the rest of a divided log may be large
     recommender = Recommender.load(Path(run), device, encoder, model)
     training = _training(Path(run))
     encoded = encode_for_scoring(recommender, log, progress)
@@ -81,7 +83,7 @@ def predict(
     progress: Progress = silent,
     **reading: Any,
 ) -> dict[str, Any]:
-    """Write MIND's submission format: each impression's id, and its candidates' ranks.
+    """Write MIND's and EB-NeRD's submission format: an impression's id, and its candidates' ranks.
 
     Return which impressions were ranked, and how many.
     """
@@ -89,8 +91,8 @@ def predict(
     forget_changed()
     if out.is_dir() or (out.exists() and not switch("overwrite", overwrite)):
         raise InputError(f"{out} already exists; name a new file, or set overwrite")
-    log, ranked = _read(Path(run), Path(split), part, reading)
-    log = log.without_unused_articles()
+    source, ranked = _locate(Path(run), Path(split), part, reading)
+    log = ranked.of(source.log).without_unused_articles()
     recommender = Recommender.load(Path(run), device, encoder, model)
     training = _training(Path(run)) if recommender.architecture.personal else None
     encoded = encode_for_scoring(recommender, log, progress)
@@ -103,7 +105,7 @@ def predict(
     with atomic_file(out) as draft:
         if out.suffix.lower() == ".zip":
             with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
-                archive.writestr("prediction.txt", text)
+                archive.writestr(source.prediction_file, text)
         else:
             draft.write_text(text, newline="\n")
     return {"ranked": asdict(ranked), "impressions": len(log)}
@@ -111,6 +113,8 @@ def predict(
 
 def encode_for_scoring(recommender: Recommender, log: Log, progress: Progress) -> Encoded:
     """Encode a log's articles, unless they are in a language that the encoder cannot read."""
+    if isinstance(recommender.news.default.encoder, TextEncoder) and not any(log.articles.titles):
+        raise InputError("this model reads titles, and the articles to score have none")
     encoded = recommender.news.encode(log.articles, progress)
     recommender.news.default.encoder.require_readable(_of_default_model(encoded).states)
     return encoded
@@ -150,18 +154,19 @@ def _with_reserve(run: Path) -> Config:
     return config
 
 
-def _read(run: Path, data: Path, part: str | None, reading: dict[str, Any]) -> tuple[Log, Part]:
+def _locate(run: Path, data: Path, part: str | None, reading: dict[str, Any]) -> tuple[Split, Part]:
     """Read as the run did. Of the run's own data only dev is meant, never what it trained on."""
     report, config = _origin(run) or ({"data": None}, Config())
     is_own = report["data"] == str(data.resolve())
-    inherited = {"titles", "columns", "date_order", *(["dev"] if is_own else [])}
+    inherited = {"titles", "vectors", *TABLE_OPTIONS} - {"events"}
+    if is_own:
+        inherited |= {"dev", "events"}
     options = DataOptions.over(config.model_dump(include=inherited), None, reading)
     if is_own:
         part = part or "dev"
         if not (options.split_at or Dataset(data, options).dev):
             options = options.model_copy(update={"split_at": _cut_of(report, options)})
-    split, chosen = Dataset(data, options).locate(part)
-    return chosen.of(split.log), chosen
+    return Dataset(data, options).locate(part)
 
 
 def _training(run: Path) -> tuple[Log, Config] | None:

@@ -163,7 +163,7 @@ def _choose_candidates(
 ) -> tuple[NDArray[np.bool_], NDArray[np.int32], NDArray[np.bool_]]:
     """Return which candidates are kept, how many of each impression, and if it has both kinds."""
     results = []
-    for span, shown in log.candidates.blocks():
+    for _, span, shown in log.candidates.blocks():
         known, labels = is_published[shown.values], log.labels[span]
         clicks, skips = labels & known, ~labels & known
         clicks &= shown.rank(clicks) < shape.clicks
@@ -193,5 +193,8 @@ def _sizes(
 
 def candidate_ages(log: Log) -> NDArray[np.float32]:
     """Return whole hours since publication."""
-    shown = np.repeat(log.seconds, log.candidates.lengths)
-    return ((shown - log.published[log.candidates.values]) // 3600).astype(np.float32)
+    ages = np.empty(len(log.candidates.values), np.float32)
+    for rows, span, shown in log.candidates.blocks():
+        seconds = np.repeat(log.seconds[rows], shown.lengths) - log.published[shown.values]
+        ages[span] = seconds.clip(min=0) // 3600
+    return ages

@@ -33,6 +33,7 @@ def attack_clicks(
 ) -> list[dict[str, Any]]:
     """Run `exposure` on a data folder's training readers, or on generated ones."""
     log = Dataset(data or demo_data(READERS), config).training
+    config = config.for_catalogue(log.articles)
     hardware = Hardware.choose(config.device, config.precision)
     return exposure(log, *training.untrained(log.articles, config, hardware, progress), config)
 

@@ -14,7 +14,7 @@ HISTORY_BANDS = {"0": 0, "1-5": 5, "6-20": 20, "21-50": 50, "over 50": np.inf}
 Scores = NDArray[np.float32]
 
 
-def distinct_ranks(scores: Scores, log: Log) -> NDArray[np.int64]:
+def distinct_ranks(scores: Scores, log: Log) -> NDArray[np.int32]:
     """A hash of the id breaks ties, so that file order does not."""
     hashes = np.array([zlib.crc32(article.encode()) for article in log.articles.ids], np.uint32)
     return ranks(scores, log.candidates, hashes[log.candidates.values])
@@ -24,10 +24,9 @@ def describe_feeds(scores: Scores, log: Log, content: Scores) -> dict[str, float
     """Return the diversity, novelty and coverage of the first DEPTH. `content` has unit rows."""
     shown, places = log.candidates, distinct_ranks(scores, log)
     is_top = places <= DEPTH
-    feeds = np.full((len(log), DEPTH), -1)
-    feeds[np.repeat(np.arange(len(log)), shown.lengths)[is_top], places[is_top] - 1] = shown.values[
-        is_top
-    ]
+    feeds = np.full((len(log), DEPTH), -1, np.int32)
+    owners = np.repeat(np.arange(len(log), dtype=np.int32), shown.lengths.clip(max=DEPTH))
+    feeds[owners, places[is_top] - 1] = shown.values[is_top]
     sizes = (feeds >= 0).sum(1)
 
     # The products of all pairs add up to the square of the sum, less the squares.

@@ -36,7 +36,8 @@ def config_flags(model: type[Options], *names: str) -> Callable[[Command], Comma
         )
 
     def decorate(command: Command) -> Command:
-        *own, _ = inspect.signature(command).parameters.values()
+        parameters = inspect.signature(command).parameters.values()
+        own = [each for each in parameters if each.kind != each.VAR_KEYWORD]
         flags = [flag(name) for name in names]
         command.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
         return command

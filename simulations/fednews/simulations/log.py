@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fednews.shared.catalogue import Articles
+from fednews.simulations.data.account import Account
 
 BLOCK_ROWS = 20_000
 
@@ -32,15 +33,13 @@ class Ragged:
             owners
         ], owners
 
-    def blocks(self) -> Iterator[tuple[slice, "Ragged"]]:
-        """Yield runs of rows and where their values are, to work on in little memory."""
+    def blocks(self) -> Iterator[tuple[slice, slice, "Ragged"]]:
+        """Yield runs of rows, to work on in little memory: which rows, which values, and both."""
         for first in range(0, max(1, len(self.lengths)), BLOCK_ROWS):
-            lengths, start = (
-                self.lengths[first : first + BLOCK_ROWS],
-                self.starts[first : first + 1].sum(),
-            )
-            span = slice(start, start + lengths.sum())
-            yield span, Ragged(self.values[span], lengths)
+            rows = slice(first, first + BLOCK_ROWS)
+            start = self.starts[first : first + 1].sum()
+            span = slice(start, start + self.lengths[rows].sum())
+            yield rows, span, Ragged(self.values[span], self.lengths[rows])
 
     def rows_equal(self, rows: NDArray[np.int64], others: NDArray[np.int64]) -> NDArray[np.bool_]:
         equal: NDArray[np.bool_] = self.lengths[rows] == self.lengths[others]
@@ -77,6 +76,9 @@ class Log:
     candidates: Ragged
     clicked: NDArray[np.bool_] | None  # beside candidates.values; None in a test split
     drawn_negatives: bool = False  # the source had clicks only
+    # Each article's, in seconds since 1970, if more is known than these impressions show.
+    publication_times: NDArray[np.float64] | None = None
+    accounts: tuple[Account, ...] = ()  # of how it was read
 
     def __len__(self) -> int:
         return len(self.reader)
@@ -97,9 +99,13 @@ class Log:
 
     @cached_property
     def published(self) -> NDArray[np.float64]:
-        """The start of the hour when each article was first shown, which stands in for the time."""
-        first, hours = np.full(len(self.articles), np.inf), self.seconds // 3600 * 3600.0
-        np.minimum.at(first, self.candidates.values, np.repeat(hours, self.candidates.lengths))
+        """Each article's time. The start of the hour when it was first shown stands in for it."""
+        if self.publication_times is not None:
+            return self.publication_times
+        first = np.full(len(self.articles), np.inf)
+        hours = self.seconds // 3600 * 3600.0
+        for rows, _, shown in self.candidates.blocks():
+            np.minimum.at(first, shown.values, np.repeat(hours[rows], shown.lengths))
         return first
 
     def counts(self) -> dict[str, int | None]:
@@ -118,6 +124,7 @@ class Log:
         return replace(
             self,
             articles=self.articles.take(np.flatnonzero(used).tolist()),
+            publication_times=None if self.publication_times is None else self.published[used],
             history=replace(self.history, values=places[self.history.values]),
             candidates=replace(self.candidates, values=places[self.candidates.values]),
         )
@@ -133,14 +140,15 @@ class Log:
         readers, reader = np.unique(self.reader[impressions], return_inverse=True)
         history = np.repeat(impressions, self.history.lengths)
         candidates = np.repeat(impressions, self.candidates.lengths)
-        return Log(
-            self.articles,
-            [self.reader_ids[kept] for kept in readers],
-            self.impression_ids[impressions],
-            reader.astype(np.int32),
-            self.time[impressions],
-            Ragged(self.history.values[history], self.history.lengths[impressions]),
-            Ragged(self.candidates.values[candidates], self.candidates.lengths[impressions]),
-            None if self.clicked is None else self.clicked[candidates],
-            self.drawn_negatives,
+        return replace(
+            self,
+            reader_ids=[self.reader_ids[kept] for kept in readers],
+            impression_ids=self.impression_ids[impressions],
+            reader=reader.astype(np.int32),
+            time=self.time[impressions],
+            history=Ragged(self.history.values[history], self.history.lengths[impressions]),
+            candidates=Ragged(
+                self.candidates.values[candidates], self.candidates.lengths[impressions]
+            ),
+            clicked=None if self.clicked is None else self.clicked[candidates],
         )

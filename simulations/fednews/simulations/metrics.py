@@ -43,6 +43,13 @@ def per_impression(
     scores: NDArray[np.float32], candidates: Ragged, clicked: NDArray[np.bool_]
 ) -> dict[str, Floats]:
     """Return each metric for each impression that can be scored."""
+    blocks = [_of_block(scores[span], rows, clicked[span]) for _, span, rows in candidates.blocks()]
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+
+def _of_block(
+    scores: NDArray[np.float32], candidates: Ragged, clicked: NDArray[np.bool_]
+) -> dict[str, Floats]:
     kept = scorable(candidates, clicked)
     keys = _ranking_keys(scores, candidates)
     ordered, click_keys = np.sort(keys), keys[clicked]
@@ -78,8 +85,17 @@ def per_impression(
 
 def ranks(
     scores: NDArray[np.float32], candidates: Ragged, tie_break: NDArray[np.uint32]
-) -> NDArray[np.int64]:
+) -> NDArray[np.int32]:
     """Return each candidate's place in its impression, from 1."""
+    places = np.empty(len(scores), np.int32)
+    for _, span, rows in candidates.blocks():
+        places[span] = _ranks_in_block(scores[span], rows, tie_break[span])
+    return places
+
+
+def _ranks_in_block(
+    scores: NDArray[np.float32], candidates: Ragged, tie_break: NDArray[np.uint32]
+) -> NDArray[np.int64]:
     keys = _ranking_keys(scores, candidates)
     order = keys.argsort()
     # Few are tied, and sorting all by two keys would take several times as long.

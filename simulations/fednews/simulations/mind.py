@@ -12,12 +12,20 @@ from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.shared.vector_file import NamedVectors, read_vectors
 from fednews.simulations.data import files
-from fednews.simulations.data.building import Format, build_articles, build_log, flat
+from fednews.simulations.data.building import (
+    Format,
+    ListedArticles,
+    build_articles,
+    build_log,
+    flat,
+)
 from fednews.simulations.data.delimited import HEADER_ROWS, TextFile
 from fednews.simulations.data.files import Place
-from fednews.simulations.data.options import DataOptions, plain
-from fednews.simulations.data.tables import as_id
-from fednews.simulations.data.times import parse_times
+from fednews.simulations.data.options import DataOptions
+from fednews.simulations.data.tables.finding import EVENT_STEMS, tables_named
+from fednews.simulations.data.tables.ids import as_id
+from fednews.simulations.data.tables.names import plain
+from fednews.simulations.data.tables.times import with_times
 from fednews.simulations.log import Log
 
 ENTITY_VECTORS = "entity_embedding.vec"
@@ -34,8 +42,9 @@ def read_split(split: Path | str) -> Log:
     return _log(place, FORMAT.articles(place, DataOptions()), DataOptions())
 
 
-def read_news(path: Place) -> Articles:
-    file = TextFile(path)
+def read_news(path: Place) -> ListedArticles:
+    """Read a file of articles in the format of MIND's news.tsv."""
+    file = TextFile(path, max_left_out=0)
     blocks = list(_below_header(file))
     if not blocks:
         raise InputError(f"{path} has no articles")
@@ -57,7 +66,7 @@ def read_news(path: Place) -> Articles:
 
 
 def _log(place: Place, articles: Articles, options: DataOptions) -> Log:
-    file = TextFile(files.require(place, "behaviors.tsv", "behaviours"))
+    file = TextFile(files.require(place, "behaviors.tsv", "behaviours"), max_left_out=0)
     hint = "news.tsv. Is that file from another size or split of MIND?"
     log = build_log(file, articles, _impressions(file, set(articles.ids), options), hint)
     ids, counts = np.unique(log.impression_ids, return_counts=True)
@@ -104,7 +113,7 @@ def _impressions(file: TextFile, ids: set[str], options: DataOptions) -> Iterato
         rows = pl.concat(undated)
         is_minds = rows["time"].str.contains(r"^\d+/\d+/\d{4} \d+:\d+:\d+ [AP]M$").any()
         order = "month-first" if is_minds and options.date_order == "auto" else options.date_order
-        yield rows.with_columns(time=parse_times(file, rows, "time", order))
+        yield with_times(file, rows, order)
 
 
 def _layout(fields: list[str]) -> list[str]:
@@ -189,7 +198,9 @@ FORMAT = Format(
     _log,
     lambda place: bool(
         files.find(place, "behaviors", "behaviours", suffixes=_TEXT_FILES)
-        or (files.find(place, "news", suffixes=("tsv",)) and not files.find(place, "events"))
+        or (files.find(place, "news", suffixes=("tsv",)) and not tables_named(place, EVENT_STEMS))
     ),
     has_own_catalogue=True,
+    files="MIND's behaviors.tsv",
+    options=("date_order",),
 )

@@ -5,7 +5,7 @@ import logging
 import signal
 import threading
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,22 +15,27 @@ from fednews.server.service.settings import UNUSED, ServiceSettings
 from fednews.server.service.state import State
 from fednews.server.service.status import status
 from fednews.shared.errors import InputError
-from fednews.shared.gateway.bundle import Article
+from fednews.simulations.data.options import DataOptions
 from fednews.simulations.display import plain_console, show_status
 from fednews.simulations.flags import ConfigFile, Json, config_flags, console_progress, show
+
+if TYPE_CHECKING:
+    from fednews.simulations.article_files import Catalogue
 
 app = typer.Typer()
 catalogue = typer.Typer(help="Change a server's catalogue.", no_args_is_help=True)
 app.add_typer(catalogue, name="articles")
 
 StateFolder = Annotated[Path, typer.Option(help="The server's state folder.")]
-_FORMATS = "MIND's news.tsv, CSV, JSON Lines, RSS or Atom."
+_FORMATS = "a table, RSS, Atom, JSON Feed, a news sitemap or MIND's news.tsv."
+_READING = ("columns", "date_order", "vectors", "max_left_out")
 
 
 @app.command("serve")
 @config_flags(
     ServiceSettings, *(name for name in ServiceSettings.model_fields if name not in UNUSED)
 )
+@config_flags(DataOptions, *_READING)
 def serve_command(
     state: StateFolder,
     catalog: Annotated[Path | None, typer.Option(help=f"Articles to add: {_FORMATS}")] = None,
@@ -61,9 +66,10 @@ def serve_command(
     log = logging.getLogger("fednews")
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    reading = {name: options.pop(name) for name in _READING}
     serve(
         state,
-        _read(catalog),
+        _read(catalog, reading).articles,
         Endpoint(listen, certificate, key, metrics),
         config=config,
         start_from=start_from,
@@ -104,33 +110,50 @@ def rollback_command(
 
 
 @catalogue.command("add")
+@config_flags(DataOptions, *_READING)
 def add_command(
-    file: Annotated[Path, typer.Argument(help=_FORMATS)],
+    file: Annotated[Path, typer.Argument(help=f"The articles: {_FORMATS}")],
     state: StateFolder,
     restore: Annotated[bool, typer.Option("--restore", help="Bring retired ones back.")] = False,
     as_json: Json = False,
+    **reading: Any,
 ) -> None:
     """Add a file's new articles, and correct those that have changed."""
-    show(articles.add(State.open(state), _read(file), restore=restore), as_json)
+    opened = State.open(state)
+    found = _read(file, reading, to_stderr=as_json)
+    counts = articles.add(opened, found.articles, restore=restore)
+    if left_out := sum(each.rows for each in found.accounts[0].left_out.values()):
+        counts["left_out"] = left_out
+    show(counts, as_json)
 
 
 @catalogue.command("retire")
+@config_flags(DataOptions, "columns", "date_order")
 def retire_command(
     state: StateFolder,
     ids: Annotated[list[str] | None, typer.Argument(help="Articles' ids.")] = None,
     file: Annotated[Path | None, typer.Option(help=f"Its articles too: {_FORMATS}")] = None,
     older_than: Annotated[str | None, typer.Option(help="All that are older, like 7d.")] = None,
     as_json: Json = False,
+    **reading: Any,
 ) -> None:
     """Take articles out of every feed."""
     if not (ids or file or older_than):
         raise InputError("name the articles to retire: by id, --file or --older-than")
-    named = [*(ids or []), *(article.id for article in _read(file))]
+    named = [*(ids or []), *(article.id for article in _read(file, reading).articles)]
     age = duration(older_than) if older_than else None
     show(articles.retire(State.open(state), named, age), as_json)
 
 
-def _read(file: Path | None) -> list[Article]:
-    from fednews.simulations.article_files import read_article_file  # late, so that help is quick
+def _read(file: Path | None, reading: dict[str, Any], to_stderr: bool = True) -> "Catalogue":
+    """Read a file of articles, and say how."""
+    from fednews.simulations.article_files import Catalogue, read_catalogue  # so help is quick
 
-    return read_article_file(file) if file else []
+    if not file:
+        if given := [name for name, value in reading.items() if value is not None]:
+            raise InputError(f"{given[0]} says how to read a file of articles, and none is given")
+        return Catalogue([], [])
+    found = read_catalogue(file, DataOptions.resolve(**reading))
+    for account in found.accounts:
+        plain_console(to_stderr).print("\n".join(account.lines()))
+    return found

@@ -26,6 +26,8 @@ def shard(
     part = dataset.training_part if is_divided else Part("train", dataset.train.path)
     log = part.of(dataset.train.labelled)
     dev = dataset.scoring if is_divided else dataset.dev and dataset.dev.labelled
+    if not any(log.articles.titles):
+        raise InputError(f"shards are in MIND's format, which needs titles, and {data} has none")
     node_of = np.array([zlib.crc32(reader.encode()) % nodes for reader in log.reader_ids])
     if len(set(node_of.tolist())) < nodes:
         raise InputError(f"{log.readers:,} readers are too few for {nodes} nodes")

@@ -23,6 +23,7 @@ from fednews.simulations.reader_gradients import ReaderGradients
 
 # Training does not move similarities, so this many are kept for a cohort's later rounds.
 MEMO_VALUES = 300_000_000
+BESIDE_SIMILARITIES = 12  # values kept for a candidate, with its share of the batch's own
 FEWEST_TO_SHARE, MOST_AT_ONCE = 500, 10_000  # readers, between cores and on one
 
 
@@ -34,7 +35,8 @@ class Piece(NamedTuple):
 
     @property
     def cells(self) -> int:
-        return self.batch.history.numel() * self.batch.candidates.shape[-1]
+        history = self.batch.history.shape[-1]
+        return (history + BESIDE_SIMILARITIES) * self.batch.candidates.numel()
 
 
 @dataclass
@@ -109,6 +111,7 @@ class ShortGradients:
                 Piece(self.examples.batch(Chunk(numbers[:, None], history, width, True)), own)
             )
         cells = sum(piece.cells for each in (pieces, *self._kept.values()) for piece in each)
-        if again and cells <= MEMO_VALUES:
+        has_content = self.shelf.content.shape[1] > 1  # or else no similarity is worth keeping
+        if again and has_content and cells <= MEMO_VALUES:
             return [Piece(batch._replace(memo=[]), own) for batch, own in pieces]
         return pieces

@@ -1,6 +1,7 @@
 """One run, from data to a run folder."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +13,7 @@ from fednews.server.methods.settings import PRIVATE_METHODS
 from fednews.server.models.architecture import architecture
 from fednews.server.plugins import code_fingerprint, forget_changed
 from fednews.server.recommender import Recommender
+from fednews.server.settings import NO_CONTENT, OWN_VECTORS
 from fednews.shared.arguments import switch
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
@@ -27,6 +29,9 @@ from fednews.simulations.methods import SERVERS, check_pairing
 from fednews.simulations.replay import replay
 from fednews.simulations.training import Report, fit, floor_of, untrained
 
+_CONTENT = {OWN_VECTORS: "own vectors", NO_CONTENT: "none"}
+log = logging.getLogger("fednews")
+
 
 def simulate(
     data: Path | str,
@@ -36,11 +41,13 @@ def simulate(
     overwrite: bool = False,
     progress: Progress = silent,
     connect: Callable[[], RemoteTransport] | None = None,
+    tell: Callable[[str], None] = log.info,
 ) -> Report:
     """Train on `data`'s train, score its dev, write the run folder `out`, and return run.json.
 
     Clients run in this process, unless `connect` gives another way to them. If an earlier call
-    with the same arguments was cut short, this one goes on from its checkpoint.
+    with the same arguments was cut short, this one goes on from its checkpoint. `tell` is
+    given each line of an account of how the data was read.
     """
     data, out, config = Path(data), Path(out), config or Config()
     overwrite = switch("overwrite", overwrite)
@@ -49,7 +56,9 @@ def simulate(
     check_pairing(config)
     hardware = Hardware.choose(config.device, config.precision)
     dataset = Dataset(data, config)
+    dataset.train.refuse_unread()
     catalogue = dataset.train.articles
+    config = config.for_catalogue(catalogue)
     remote = connect() if connect and config.method in SERVERS else None
     deployed = remote is not None and remote.deployed
     config = config.deployed() if deployed else config
@@ -61,6 +70,8 @@ def simulate(
     # Real nodes hold their own logs, so the server has nothing to divide.
     conditions = dataset.train.conditions if deployed else dataset.conditions
     split_at = None if deployed else dataset.split_at
+    for line in [*([] if deployed else dataset.describe()), *_about_content(catalogue, config)]:
+        tell(line)
 
     recommender, encoded = untrained(catalogue, config, hardware, progress)
     terms = _terms(config, data, catalogue, recommender, transport) | {"cut": split_at}
@@ -82,6 +93,7 @@ def simulate(
             "format": run_folder.FORMAT,
             "method": config.method,
             "model": config.model,
+            "content": _CONTENT.get(config.encoder, "titles"),
             "data": str(data.resolve()),
             "scored": dev and dataset.scored,
             "split_at": split_at,
@@ -100,6 +112,20 @@ def simulate(
         }
         run_folder.write_run(out, report, config, recommender, overwrite)
     return report
+
+
+def _about_content(catalogue: Articles, config: Config) -> list[str]:
+    """Say what the model will know of the articles, unless that is simply their titles."""
+    if config.encoder == NO_CONTENT:
+        left = "categories, ages" if any(catalogue.categories) else "ages"
+        return [
+            f"No content: with no titles or vectors, the run has only articles' {left} and trends"
+        ]
+    if config.encoder == OWN_VECTORS:
+        return ["Content: the articles' own vectors, in place of an encoder"]
+    if catalogue.vectors is not None:
+        return [f"Content: titles, by {config.encoder}. The articles' own vectors are unused"]
+    return []
 
 
 def _within(data: Path, part: Part) -> Report:
@@ -124,14 +150,22 @@ def _checked(
 
 
 def _scored(
-    recommender: Recommender, log: Log, dataset: Dataset | None, config: Config, progress: Progress
+    recommender: Recommender, dev: Log, dataset: Dataset | None, config: Config, progress: Progress
 ) -> tuple[Scores, Report]:
     training = None
     if dataset and recommender.architecture.personal:
         training = dataset.training, config
-    encoded = encode_for_scoring(recommender, log, progress)
-    scores = reader_scores(recommender, encoded, log, training)
-    return scores, all_metrics(scores, log, recommender, encoded)
+    encoded = encode_for_scoring(recommender, dev, progress)
+    scores = reader_scores(recommender, encoded, dev, training)
+    return scores, all_metrics(scores, dev, recommender, encoded)
+
+
+def _digest(catalogue: Articles) -> str:
+    texts = Articles(catalogue.ids, catalogue.categories, catalogue.titles)
+    digest = hashlib.sha256(repr(texts).encode())
+    if catalogue.vectors is not None:
+        digest.update(catalogue.vectors.tobytes())
+    return digest.hexdigest()
 
 
 def _terms(
@@ -147,6 +181,6 @@ def _terms(
         "encoder": recommender.news.default.encoder.fingerprint,
         "model's code": code_fingerprint(config.model) if ":" in config.model else None,
         "data": str(data.resolve()),
-        "catalogue": hashlib.sha256(repr(catalogue).encode()).hexdigest(),
+        "catalogue": _digest(catalogue),
         "roster": transport and [transport.readers, transport.deployed],
     }

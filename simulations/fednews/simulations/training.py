@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fednews.server.checkpoint import Unsaved
+from fednews.server.given_vectors import open_encoder
 from fednews.server.hardware import Hardware
 from fednews.server.methods.method import NO_PRIVACY, Method, SimulatedTransport
 from fednews.server.models.architecture import architecture, trainable
@@ -31,10 +32,14 @@ def untrained(
 ) -> tuple[Recommender, Encoded]:
     """Return a recommender and the catalogue encoded. The default one scores as the floor."""
     parts = architecture(config.model)
-    encoder = TextEncoder(config.encoder, 0 if parts.news else config.encoder_layers, hardware)
-    reader = parts.news and TextReader.fit(
-        encoder, parts.reads, catalogue, config.word_vectors, config.encoder_layers
-    )
+    encoder = open_encoder(config.encoder, 0 if parts.news else config.encoder_layers, hardware)
+    reader = None
+    if parts.news:
+        if not isinstance(encoder, TextEncoder):
+            raise InputError(f"{config.model} reads the words of titles, and so needs an encoder")
+        reader = TextReader.fit(
+            encoder, parts.reads, catalogue, config.word_vectors, config.encoder_layers
+        )
     default, encoded = NewsModel.fit(encoder, catalogue, config, progress)
     recommender = Recommender(config.model, default, config.max_history, reader, config.seed or 0)
     return recommender, recommender.begin(catalogue, progress) if reader else encoded

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fednews.server.presets import MODELS, preset
+from fednews.server.presets import DEFAULT_MODELS, MODELS, preset
 from fednews.server.settings import Positive, Settings
 
 PRIVATE_METHODS = ("private", "local")
@@ -93,8 +93,8 @@ class MethodSettings(Settings):
             reasons["horizon"] = "there is no trending"
         if self.local_steps == 1:
             reasons["local_learning_rate"] = "local_steps is 1"
-        if self.model == "attentive":
-            reasons["layer_dropout"] = "the model attentive has no dropout layers"
+        if self.model in DEFAULT_MODELS:
+            reasons["layer_dropout"] = f"the model {self.model} has no dropout layers"
         for name, methods in _READ_BY.items():
             if self.method not in methods:
                 reasons[name] = f"{self.method} does not read it, only {', '.join(methods)}"

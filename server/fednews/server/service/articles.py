@@ -6,14 +6,17 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
+import numpy as np
+
 from fednews.server.service.state import State, fact, set_fact, stored_settings
+from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
-from fednews.shared.gateway.bundle import MAX_LIVE_ARTICLES, Article
+from fednews.shared.gateway.bundle import MAX_LIVE_ARTICLES, Article, ArticleWithVector
 
 _LATEST = "SELECT number, standing FROM articles WHERE id = ? ORDER BY number DESC"
 MAX_WITH_RECALL = 2_000_000
-_FIELDS = "id, title, category, url, published"
-_INSERT = f"INSERT INTO articles ({_FIELDS}) VALUES (?, ?, ?, ?, ?)"
+_FIELDS = "id, title, category, url, vector, published"
+_INSERT = f"INSERT INTO articles ({_FIELDS}) VALUES (?, ?, ?, ?, ?, ?)"
 _RETIRE = "UPDATE articles SET standing = 'retired' WHERE standing = 'live' AND "
 
 
@@ -35,12 +38,16 @@ def add(
         return now if stated is None else stated
 
     with state.database.writing() as db:
+        width = fact(db, "vector_width")
         for article in sorted(articles, key=time_if_new):
-            row = (article.id, article.title, article.category, article.url, time_if_new(article))
+            texts = (article.id, article.title, article.category, article.url)
+            row = (*texts, _vector(article), time_if_new(article))
             number, standing = db.execute(_LATEST, (article.id,)).fetchone() or (None, None)
             if standing == "live":
                 query = f"SELECT {_FIELDS} FROM articles WHERE number = ?"
                 old = db.execute(query, (number,)).fetchone()
+                if _vector(article) is None:
+                    row = (*texts, old[-2], row[-1])
                 if stated_time(article) is None:
                     row = (*row[:-1], old[-1])
                 if row == old or not correct:
@@ -50,6 +57,7 @@ def add(
             elif standing and not restore:
                 counts["still_retired"] += 1
                 continue
+            _require_vector(article.id, row[-2], width)
             counts["corrected" if standing == "live" else "added"] += 1
             db.execute(_INSERT, row)
             db.execute("INSERT OR IGNORE INTO categories (name) VALUES (?)", (article.category,))
@@ -83,7 +91,7 @@ def retire(
 
 def date_back(db: sqlite3.Connection, now: int) -> None:
     """Correct the live articles that are dated after `now`, which would stay the newest."""
-    retiring = _RETIRE + "published > ? RETURNING number, id, title, category, url"
+    retiring = _RETIRE + "published > ? RETURNING number, id, title, category, url, vector"
     if rows := sorted(db.execute(retiring, (now,))):
         db.executemany(_INSERT, [(*row[1:], now) for row in rows])
         _mark_changed(db)
@@ -95,10 +103,34 @@ def count_live(db: sqlite3.Connection) -> int:
 
 def select(db: sqlite3.Connection, condition: str, *values: object) -> list[Article]:
     query = f"SELECT {_FIELDS} FROM articles WHERE {condition} ORDER BY number"
-    return [
-        Article(id_, title, category, url, datetime.fromtimestamp(published, UTC))
-        for id_, title, category, url, published in db.execute(query, values)
-    ]
+    found: list[Article] = []
+    for id_, title, category, url, vector, published in db.execute(query, values):
+        fields = id_, title, category, url, datetime.fromtimestamp(published, UTC)
+        found.append(ArticleWithVector(*fields, vector) if vector else Article(*fields))
+    return found
+
+
+def as_columns(rows: Sequence[Article]) -> Articles:
+    """Return the articles as a news model takes them, with their vectors if all have one."""
+    vectors = None
+    own = [_vector(article) or b"" for article in rows]
+    if len(set(map(len, own))) == 1 and own[0]:
+        vectors = np.frombuffer(bytearray().join(own), "<f4").reshape(len(rows), -1)
+    ids = [article.id for article in rows]
+    categories = [article.category for article in rows]
+    return Articles(ids, categories, [article.title for article in rows], vectors=vectors)
+
+
+def _vector(article: Article) -> bytes | None:
+    return article.vector if isinstance(article, ArticleWithVector) else None
+
+
+def _require_vector(id_: str, vector: bytes | None, width: int | None) -> None:
+    if width and len(vector or b"") != 4 * width:
+        raise InputError(
+            f"this server reads articles' own vectors, of {width} values, and {id_!r} has "
+            f"{len(vector or b'') // 4 or 'none'}; give them as vectors. Nothing was added"
+        )
 
 
 def _mark_changed(db: sqlite3.Connection) -> None:

@@ -21,7 +21,7 @@ from fednews.server.graphs import BLOCK, DeviceGraphs
 from fednews.server.service import articles, windows
 from fednews.server.service.recall import RecallIndex
 from fednews.server.service.state import fact, set_fact
-from fednews.server.service.trainer import Trainer, columns
+from fednews.server.service.trainer import Trainer
 from fednews.server.service.versions import Version
 from fednews.shared.atomic import atomic_file
 from fednews.shared.catalogue import Articles, dequantise
@@ -136,7 +136,7 @@ class Publisher:
         with self._state.database.reading() as db:
             rows = articles.select(db, "number IN (SELECT value FROM json_each(?))", numbers)
             seen = [name for [name] in db.execute("SELECT name FROM categories ORDER BY number")]
-        epoch = news.epoch(news.encode(columns(rows), self._trainer.progress, seen))
+        epoch = news.epoch(news.encode(articles.as_columns(rows), self._trainer.progress, seen))
         vectors = Vectors(epoch.codes, epoch.steps, epoch.appeal, epoch.categories)
         return encode_bundle(rows, vectors)
 
@@ -146,7 +146,9 @@ class Publisher:
         @cache
         def graphs() -> DeviceGraphs:
             recommender = self._trainer.base(version)
-            epoch = recommender.news.epoch(recommender.news.encode(Articles([""], [""], [""])))
+            zeros = np.zeros((1, len(recommender.news.default.centre)), np.float32)
+            any_article = Articles([""], [""], [""], vectors=zeros)
+            epoch = recommender.news.epoch(recommender.news.encode(any_article))
             epoch = epoch if settings.train_news else replace(epoch, directions=0)
             return DeviceGraphs(
                 Publication(epoch, recommender.model, settings.shape), settings.clip

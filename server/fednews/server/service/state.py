@@ -42,6 +42,7 @@ _FORMAT_2 = [
         outcome TEXT NOT NULL DEFAULT 'running', devices INTEGER, variance REAL, total BLOB)""",
     "CREATE INDEX trend_cohorts_by_start ON trend_cohorts (start)",
 ]
+_FORMAT_3 = ["ALTER TABLE articles ADD COLUMN vector BLOB"]  # the operator's own, if any
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class State:
             if not create:
                 raise InputError(f"{folder} is not a state folder; `fednews serve` makes one")
             require_vacant(folder)
-        database.prepare({2: _FORMAT_2}, _APPLICATION_ID)
+        database.prepare({2: _FORMAT_2, 3: _FORMAT_3}, _APPLICATION_ID)
         return cls(folder, database)
 
     @property

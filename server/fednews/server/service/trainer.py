@@ -2,10 +2,10 @@
 
 import logging
 import time
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from fednews.server.given_vectors import open_encoder
 from fednews.server.hardware import Hardware
 from fednews.server.learner import Learner
 from fednews.server.news_model import NewsModel
@@ -16,20 +16,15 @@ from fednews.server.service.schedule import Slot
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State, fact, set_fact
 from fednews.server.service.versions import Version, is_fixed, next_number
-from fednews.server.text_encoder import TextEncoder
+from fednews.server.settings import OWN_VECTORS
 from fednews.server.weights_file import read_weights, write_weights
 from fednews.shared.atomic import atomic_folder
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
-from fednews.shared.gateway.bundle import Article
 from fednews.shared.progress import Progress
 
 OPTIMISER = "optimiser.safetensors"
 log = logging.getLogger("fednews")
-
-
-def columns(rows: Sequence[Article]) -> Articles:
-    return Articles([a.id for a in rows], [a.category for a in rows], [a.title for a in rows])
 
 
 @dataclass
@@ -96,14 +91,27 @@ class Trainer:
         else:
             # In fp32, so that an article's vector does not depend on which machine encodes it.
             hardware = Hardware.choose(settings.device, "fp32")
-            encoder = TextEncoder(settings.encoder, settings.encoder_layers, hardware)
+            encoder = open_encoder(
+                self._encoder_for(catalogue, replaces), settings.encoder_layers, hardware
+            )
             news, encoded = NewsModel.fit(encoder, catalogue, settings, self.progress)
             recommender = Recommender(settings.model, news, settings.max_history)
         version = self._save(Learner(recommender, encoded, settings), None, start=start)
         with self.state.database.writing() as db:
             set_fact(db, "start", start)
+            if recommender.news.default.encoder.name == OWN_VECTORS:
+                set_fact(db, "vector_width", len(recommender.news.default.centre))
             version.add(db, replaces)
         self._base = version.number, recommender
+
+    def _encoder_for(self, catalogue: Articles, earlier: Version | None) -> str:
+        """A first catalogue that has vectors needs no encoder, unless the operator names one."""
+        if earlier:
+            return self.base(earlier).news.default.encoder.name
+        if catalogue.vectors is not None and not (self.encoder or self.settings.encoder_layers):
+            log.info("Using the articles' own vectors, in place of an encoder")
+            return OWN_VECTORS
+        return self.settings.encoder
 
     def _resume(self, version: Version) -> Learner:
         recommender, folder = self.base(version).copy(), self.state.model(version.number)
@@ -148,4 +156,4 @@ class Trainer:
         with self.state.database.reading() as db:
             if not (live := articles.select(db, "standing = 'live'")):
                 raise InputError("the catalogue has no live article")
-        return columns(live)
+        return articles.as_columns(live)

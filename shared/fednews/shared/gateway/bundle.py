@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -26,6 +26,13 @@ class Article:
     category: str = ""
     url: str = ""
     published: datetime | None = None
+
+
+@dataclass(frozen=True)
+class ArticleWithVector(Article):
+    """An operator's article, with a vector of their own to use in place of an encoder's."""
+
+    vector: bytes = field(default=b"", repr=False)  # float32
 
 
 class Vectors(NamedTuple):
@@ -71,7 +78,7 @@ class Bundle:
         self.hashes = id_hashes(headlines.ids)
         self.published = np.array(headlines.published, np.int64).clip(0, LAST_SECOND)
         columns = headlines.ids, headlines.titles, headlines.categories, headlines.urls
-        fields = [field.encode() for article in zip(*columns, strict=True) for field in article]
+        fields = [text.encode() for article in zip(*columns, strict=True) for text in article]
         self._text = b"".join(fields)
         self._offsets = np.cumsum([0, *map(len, fields)], dtype=np.int32)
 

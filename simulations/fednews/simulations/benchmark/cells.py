@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fednews.server.given_vectors import open_encoder
 from fednews.server.hardware import Hardware
 from fednews.server.plugins import code_fingerprint
-from fednews.server.text_encoder import TextEncoder
 from fednews.shared.atomic import atomic_file
 from fednews.simulations.benchmark.study import Cell, Result
 from fednews.simulations.data.dataset import Dataset
@@ -29,7 +29,9 @@ class Fingerprints:
         self._data = data
         self._file = cache(lambda path: _digest([Path(path)]))
         self._own_code = cache(code_fingerprint)
-        self._encoder = cache(lambda name: TextEncoder(name, 0, Hardware.choose("cpu")).fingerprint)
+        self._encoder = cache(
+            lambda name: open_encoder(name, 0, Hardware.choose("cpu")).fingerprint
+        )
 
     @cached_property
     def data(self) -> str:
@@ -44,7 +46,7 @@ class Fingerprints:
         return _digest(path for path in paths if path.parent.name != "report")
 
     def key(self, cell: Cell) -> str:
-        config = cell.config
+        config = cell.config.for_catalogue(self._data.train.articles)
         own = [name for name in (config.model, config.format) if name and ":" in name]
         terms = [
             *(FORMAT, self.code, [version(name) for name in LIBRARIES], cell.kind, cell.size),

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fednews.server.checkpoint import Unsaved
 from fednews.server.hardware import Hardware
 from fednews.server.news_model import Encoded
+from fednews.server.presets import DEFAULT_MODELS
 from fednews.server.recommender import Recommender
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
@@ -61,12 +62,12 @@ class Study:
         self._encoded = lru_cache(2)(self._encode)
 
     def compute(self, cell: Cell) -> Result:
-        config = cell.config
         if cell.kind == "audit":
-            return Result(audit(config, int(cell.size or 0)))
+            return Result(audit(cell.config, int(cell.size or 0)))
+        config = cell.config.for_catalogue(self.dataset(cell.config.holdout).train.articles)
         if cell.kind == "run":
             check_pairing(config)
-        unread = _TRAINING_ONLY | ({"seed"} if config.model == "attentive" else set())
+        unread = _TRAINING_ONLY | ({"seed"} if config.model in DEFAULT_MODELS else set())
         start = config.model_copy(update={n: Config.model_fields[n].default for n in unread})
         recommender, encoded = self._untrained(start, config.holdout)
         log, facts = self.dataset(config.holdout).training, {}

@@ -3,14 +3,16 @@
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fednews.shared.catalogue import Articles, Details
 from fednews.shared.errors import InputError
 from fednews.shared.vector_file import NamedVectors
+from fednews.simulations.data.account import Account
 from fednews.simulations.data.delimited import TextFile
 from fednews.simulations.data.files import Place
 from fednews.simulations.data.options import DataOptions
@@ -29,34 +31,80 @@ class Format:
     is_at: Callable[[Place], bool] = lambda _: False
     # Whether the articles are listed apart from the log. If not, ε is conditional on them.
     has_own_catalogue: bool = False
+    files: str = ""  # what `is_at` looks for, to tell a user whose folder fits no format
+    options: tuple[str, ...] | None = None  # those for tables that it reads; None is all of them
+    prediction_file: str = "prediction.txt"  # the name that its scorer expects in a zip
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListedArticles(Articles):
+    """Articles as a file lists them, with what only the readers of logs need."""
+
+    accounts: tuple[Account, ...] = field(repr=False, compare=False)
+    rows: NDArray[np.integer] | None = field(repr=False, compare=False)  # their places in the file
+    file_rows: int = field(repr=False, compare=False)
+    published: pl.Series | None = field(default=None, repr=False, compare=False)
+    is_from_log: bool = field(default=False, repr=False)
 
 
 def build_articles(
     file: TextFile, rows: pl.DataFrame, vectors: Callable[[], NamedVectors | None] = lambda: None
-) -> Articles:
-    """`rows` has `line`, `id` and `title`, and may have the other texts."""
+) -> ListedArticles:
+    """Check a table of articles, and sort it by id. `vectors` gives those of MIND's entities.
+
+    `rows` has `line` and `id`. It may have `title`, `category`, the other texts, `published` as
+    times, and `vector` as arrays.
+    """
     if len(rows) > MAX_ARTICLES:
         raise InputError(f"{file.path} has over {MAX_ARTICLES:,} articles")
+    file.account.rows = file.account.rows or len(rows)
+    has_titles = "title" in rows
+    rows = rows if "row" in rows else rows.with_row_index("row")
     rows = rows.with_columns(
         (pl.col(name) if name in rows else pl.lit("")).cast(pl.String).fill_null("").alias(name)
         for name in ("id", *_TEXTS)
     )
     rows = rows.with_columns(pl.col("id", *_TEXTS).str.strip_chars())
     rows = rows.with_columns(pl.col("category", "subcategory").str.to_lowercase().str.normalize())
-    file.refuse(rows, pl.col("id") == "", "the article has no id")
-    blank = (pl.col("category") == "") & (pl.col("title") == "")
-    file.refuse(rows, blank, "{id!r} has neither a category nor a title")
-    rows = rows.unique(["id", "category", "title"], keep="first", maintain_order=True)
-    file.refuse(rows, ~pl.col("id").is_first_distinct(), "{id!r} is the id of another article too")
+    rows = file.leave_out(rows, pl.col("id") == "", "the article has no id")
+    if has_titles and "vector" not in rows:
+        blank = (pl.col("category") == "") & (pl.col("title") == "")
+        rows = file.leave_out(rows, blank, "{id!r} has neither a category nor a title")
+    is_repeat = ~pl.struct("id", "category", "title").is_first_distinct()
+    rows = file.leave_out(rows, is_repeat, "the article {id!r} is listed again", "unneeded")
+    cause = "{id!r} is the id of another article too"
+    rows = file.leave_out(rows, ~pl.col("id").is_first_distinct(), cause)
+    file.require_enough(len(rows))
     if not len(rows):
         raise InputError(f"{file.path} has no articles")
-    if 2 * (rows["title"] != "").sum() <= len(rows):
+    if has_titles and "vector" not in rows and 2 * (rows["title"] != "").sum() <= len(rows):
         raise InputError(
-            f"{file.path}: most articles have no title. In MIND it is the fourth column"
+            f"{file.path}: most articles have no title. In MIND it is the fourth column. "
+            "To do without the titles of another table, set columns to title=none"
         )
-    texts = rows.sort("id").to_dict(as_series=False)
-    details = Details(texts["subcategory"], texts["abstract"], texts["entities"], vectors)
-    return Articles(texts["id"], texts["category"], texts["title"], details)
+    rows = rows.sort("id")
+    texts = rows.select("id", *_TEXTS).to_dict(as_series=False)
+    return ListedArticles(
+        ids=texts["id"],
+        categories=texts["category"],
+        titles=texts["title"],
+        details=Details(texts["subcategory"], texts["abstract"], texts["entities"], vectors),
+        vectors=rows["vector"].to_numpy(writable=True) if _has(rows, "vector", pl.Array) else None,
+        accounts=(file.account,),
+        rows=rows["row"].to_numpy(),
+        file_rows=file.account.rows,
+        published=rows["published"] if _has(rows, "published", pl.Datetime) else None,
+    )
+
+
+def articles_of_log(file: TextFile, rows: pl.DataFrame) -> ListedArticles:
+    """Return a catalogue that was made from a log, so that ε is conditional on it."""
+    articles = build_articles(TextFile(file.path, max_left_out=1), rows)
+    return replace(articles, accounts=(), rows=None, is_from_log=True)
+
+
+def _has(rows: pl.DataFrame, column: str, kind: type[pl.DataType]) -> bool:
+    return column in rows and isinstance(rows[column].dtype, kind)
 
 
 def build_log(
@@ -110,6 +158,7 @@ def build_log(
         history=history,
         candidates=candidates,
         clicked=np.frombuffer(clicked, bool) if labelled else None,
+        accounts=(file.account,),
     )
 
 

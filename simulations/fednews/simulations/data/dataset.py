@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,10 +10,12 @@ from fednews.server.plugins import load_named
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.simulations import mind
-from fednews.simulations.data import adressa, cuts, ebnerd, files, log_cache, publisher
-from fednews.simulations.data.building import Format
+from fednews.simulations.data import cuts, files, log_cache
+from fednews.simulations.data.account import DRAWN_NEGATIVES, Account, listed
+from fednews.simulations.data.building import Format, ListedArticles
 from fednews.simulations.data.files import Place
-from fednews.simulations.data.options import DataOptions
+from fednews.simulations.data.formats import adressa, digg, ebnerd, globo, plista, publisher
+from fednews.simulations.data.options import NONE, TABLE_OPTIONS, DataOptions
 from fednews.simulations.data.translations import translated
 from fednews.simulations.log import Log
 from fednews.simulations.metrics import scorable
@@ -21,6 +23,9 @@ from fednews.simulations.metrics import scorable
 _FORMATS = {
     "mind": mind.FORMAT,
     "ebnerd": ebnerd.FORMAT,
+    "globo": globo.FORMAT,
+    "digg": digg.FORMAT,
+    "plista": plista.FORMAT,
     "publisher": publisher.FORMAT,
     "adressa": adressa.FORMAT,
 }
@@ -41,7 +46,8 @@ class Part:
 
     def of(self, log: Log) -> Log:
         """Return these impressions of the split's log."""
-        if self.since:
+        if self.since:  # what was shown before the cut was not published at it
+            log = replace(log, publication_times=log.published)
             log = log.select(log.seconds >= cuts.as_seconds(self.since))
         if self.until:
             log = log.select(log.seconds < cuts.as_seconds(self.until))
@@ -64,8 +70,14 @@ class Split:
 
     @cached_property
     def articles(self) -> Articles:
-        articles, titles = self._format.articles(self.place, self._options), self._options.titles
-        return translated(articles, Path(titles)) if titles else articles
+        """The catalogue, with the titles and the vectors that the options give it."""
+        options = self._options
+        articles = self._format.articles(self.place, options)
+        if options.vector_file and isinstance(articles, ListedArticles):
+            articles = publisher.with_vectors(articles, options.vector_file)
+        if options.vectors not in (None, NONE) and articles.vectors is None:
+            raise InputError(f"vectors is {options.vectors!r}, and no table has such a column")
+        return translated(articles, Path(options.titles)) if options.titles else articles
 
     @cached_property
     def log(self) -> Log:
@@ -75,7 +87,7 @@ class Split:
         log_cache.forget_unwanted()
         if not self._options.cache_log or self._format not in _FORMATS.values():
             return read()
-        terms = self._options.model_dump(include={"format", "columns", "date_order"})
+        terms = self._options.model_dump(include={"format", *TABLE_OPTIONS})
         return log_cache.cached(self.place, terms, self.articles, read)
 
     @property
@@ -85,24 +97,64 @@ class Split:
     @property
     def conditions(self) -> list[str]:
         """What was read off this log's clicks, and is then treated as public."""
-        found = [] if self._format.has_own_catalogue else [CATALOGUE_FROM_LOG]
-        # These two never draw, and a Flower server need not parse their logs to learn that.
-        if self._format not in (mind.FORMAT, ebnerd.FORMAT) and self.log.drawn_negatives:
+        is_from_log = isinstance(self.articles, ListedArticles) and self.articles.is_from_log
+        found = [CATALOGUE_FROM_LOG] if is_from_log or not self._format.has_own_catalogue else []
+        # MIND's are never drawn, and a Flower server need not parse its log to learn that.
+        if self._format is not mind.FORMAT and self.log.drawn_negatives:
             found.append(DRAWN_TIMES)
         if (noted := self.place / CONDITIONS_FILE).is_file():
             found += noted.read_text(encoding="utf-8").splitlines()
         return found
 
+    @property
+    def accounts(self) -> list[Account]:
+        """What was done with each of its files."""
+        of_articles = self.articles.accounts if isinstance(self.articles, ListedArticles) else ()
+        if self._format is mind.FORMAT:  # it is strict, so its log has nothing to account for
+            behaviors = files.find(self.place, "behaviors", "behaviours")
+            return [*([Account([behaviors.name])] if behaviors else []), *of_articles]
+        read = [each.files for each in self.log.accounts]  # a format may read both from one file
+        own = [each for each in of_articles if each.files not in read]
+        return [*self.log.accounts, *own]
+
+    def describe(self) -> list[str]:
+        """Say which files and columns were used, what was left out, and what was drawn."""
+        lines = [line for account in self.accounts for line in account.lines()]
+        is_drawn = self._format is not mind.FORMAT and self.log.drawn_negatives
+        return [*lines, f"Negatives: {DRAWN_NEGATIVES if is_drawn else 'as logged, none drawn'}"]
+
+    @property
+    def prediction_file(self) -> str:
+        """The name that this format's scorer expects in a zip."""
+        return self._format.prediction_file
+
     @cached_property
     def _format(self) -> Format:
-        if name := self._options.format:
-            return _FORMATS.get(name) or load_named(name, Format, "format")
-        if not (found := _format_at(self.place)):
+        options = self._options
+        if options.format:
+            found = _FORMATS.get(options.format) or load_named(options.format, Format, "format")
+        elif at_place := _format_at(self.place):
+            found = at_place
+        elif options.events:
+            found = publisher.FORMAT
+        else:
+            present = listed(child.name for child in files.children(self.place)) or "nothing"
             raise InputError(
-                f"{self.place / 'behaviors.tsv'} is missing, and there is no table of events or "
-                "other known log either. A data folder holds train and dev, or one split"
+                f"{self.place} holds no log that is known. It has {present}. Looked for: "
+                f"{'; '.join(each.files for each in _FORMATS.values())}; and folders named train "
+                "and dev. For a table of events under another name, set events"
             )
         return found
+
+    def refuse_unread(self) -> None:
+        """Refuse an option for tables that is set, if this split's format has no use for it."""
+        read = TABLE_OPTIONS if self._format.options is None else self._format.options
+        for name in TABLE_OPTIONS:
+            is_set = getattr(self._options, name) != DataOptions.model_fields[name].default
+            if is_set and name not in read:
+                raise InputError(
+                    f"{name} is set, but would change nothing for {self._format.files}"
+                )
 
 
 class Dataset:
@@ -181,6 +233,11 @@ class Dataset:
                 found.append(f"the cut at {cut}, which was chosen from the log's times")
         return list(dict.fromkeys(found))
 
+    def describe(self) -> list[str]:
+        """Say how each split that a run uses was read."""
+        splits = [self.train, *([self.dev] if self.dev and not self._options.holdout else [])]
+        return [line for split in splits for line in [f"In {split.path}:", *split.describe()]]
+
     @property
     def holdout_is_scored(self) -> bool:
         """In a folder with train and no dev, holdout takes the day that would else be scored."""
@@ -193,10 +250,12 @@ class Dataset:
         found = [
             path
             for place in places
-            for path in [place, *sorted(place.rglob("*")), *place.parent.glob("[aA]rticles.*")]
+            for path in [place, *sorted(place.rglob("*")), *place.parent.glob("[aA]rticles*")]
             # A report or a run may have been written inside the data folder.
             if not any(map(_is_our_output, path.parents[: -len(place.parts)]))
         ]
+        if vectors := self._options.vector_file:
+            found.append(vectors)
         if titles := self._options.titles:
             found += [Path(titles), *sorted(Path(titles).rglob("*"))]
         return found
@@ -276,7 +335,8 @@ def _innermost(path: Place, options: DataOptions, splits: Collection[str]) -> Pl
     """Go down to a log, or to the folder that holds any of these splits."""
 
     def holds_data(place: Place) -> bool:
-        if ":" in (options.format or "") and any(each.is_file() for each in files.children(place)):
+        is_told = ":" in (options.format or "") or options.events
+        if is_told and any(each.is_file() for each in files.children(place)):
             return True
         return bool(_format_at(place) or any(_split_in(place, name) for name in splits))
 

@@ -1,121 +1,156 @@
 """From a table of events to impressions, whose histories hold only earlier clicks."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
-from fednews.shared.trending import article_keys
-from fednews.simulations.data.building import build_log
+from fednews.simulations.data.building import MAX_CANDIDATES, ListedArticles, flat
 from fednews.simulations.data.delimited import TextFile
-from fednews.simulations.log import Log
+from fednews.simulations.data.negatives import with_negatives
+from fednews.simulations.log import Log, Ragged
 
 HISTORY = 200  # the latest clicks that an impression keeps
-NEGATIVES, CIRCULATION_HOURS = 20, 48
-_BLOCK = 50_000
+LATEST_CLICK = "1h"  # after its article was shown, if it is logged in a row of its own
+# With fewer unclicked rows than this, they are strays in a log of clicks.
+STRAY_SHARE = 0.01
 
 
-def log_of_events(
-    file: TextFile, events: pl.DataFrame, articles: Articles, published: pl.DataFrame | None = None
-) -> Log:
-    """`events` has `line`, `reader`, `article` and `time`, and may have `impression` and `clicked`.
+def log_of_events(file: TextFile, events: pl.DataFrame, articles: Articles) -> Log:
+    """Return the log of a table with `line`, `reader`, `article` and `time`.
 
-    With clicks alone, negatives are drawn. `published` has `id` and `published` for that.
+    It may have `impression` and `clicked` too. With clicks alone, negatives are drawn.
     """
-    for role in {"reader", "article", "time", "impression"} & {*events.columns}:
-        file.refuse(events, pl.col(role).is_null(), f"the event has no {role}")
-    unknown = ~pl.col("article").is_in(articles.ids)
-    file.refuse(events, unknown, "the article {article!r} is not in the table of articles")
-    drawn = "clicked" not in events or events["clicked"].all()
-    clicks = events if drawn else events.filter("clicked")
-    clicks = clicks.unique(["reader", "time", "article"]).sort("reader", "time", "article")
-    impressions = _with_negatives(clicks, published) if drawn else _grouped(file, events)
-    log = build_log(file, articles, _with_histories(impressions, clicks))
-    return replace(log, drawn_negatives=drawn)
-
-
-def _grouped(file: TextFile, events: pl.DataFrame) -> pl.DataFrame:
-    """A click may be logged as a second row, after the one that showed the article."""
-    key = ["reader", "impression" if "impression" in events else "time"]
-    first = pl.col("line").min(), pl.col("time").min().alias("began")
-    shown = events.group_by(*key, "article").agg(*first, pl.col("clicked").any())
-    impressions = shown.group_by(key).agg(
-        pl.col("line", "began").min(),
-        # Training cuts long ones short, so neither row order nor a low id may come first.
-        pl.col("article", "clicked").sort_by("began", pl.col("article").str.reverse()),
+    events = _usable(file, events, articles)
+    reader_ids = events["reader"].unique().sort()
+    events = events.with_columns(
+        pl.col("reader").alias("reader id"),
+        pl.col("reader").rank("dense").cast(pl.Int32) - 1,
+        pl.col("time").cast(pl.Datetime("ms")),
     )
-    if impressions["article"].list.len().max() == 1:
+    is_drawn = "clicked" not in events or events["clicked"].all()
+    ids = pl.Series(articles.ids)
+    if is_drawn:
+        is_repeat = ~pl.struct("reader", "time", "article").is_first_distinct()
+        events = file.leave_out(events, is_repeat, "the click is logged again", "unneeded")
+        impressions = clicks = events.sort("time", "reader", "article")
+    else:
+        clicks = events.filter("clicked").unique(["reader", "time", "article"])
+        impressions = _grouped(file, events, ids)
+    published = _publication_times(articles, events)
+    if is_drawn:
+        candidates = with_negatives(clicks, ids, published)
+        clicked = np.zeros(len(candidates.values), bool)
+        clicked[candidates.starts] = True
+    else:
+        lengths = impressions["article"].list.len().cast(pl.Int32).to_numpy()
+        candidates = Ragged(flat(impressions["article"]).to_numpy(), lengths)
+        clicked = flat(impressions["clicked"]).to_numpy()
+    hours = published.astype("datetime64[h]").astype(np.int64) * 3600.0
+    return Log(
+        articles=articles,
+        reader_ids=reader_ids.to_list(),
+        impression_ids=np.arange(1, len(impressions) + 1),
+        reader=impressions["reader"].to_numpy(),
+        time=impressions["time"].to_numpy(),
+        history=_histories(impressions, clicks),
+        candidates=candidates,
+        clicked=clicked,
+        drawn_negatives=is_drawn,
+        publication_times=np.where(np.isnat(published), np.inf, hours),
+        accounts=(file.account,),
+    )
+
+
+def _usable(file: TextFile, events: pl.DataFrame, articles: Articles) -> pl.DataFrame:
+    """Return the events that have all they need, with each article as its place in `articles`."""
+    file.account.rows = file.account.rows or len(events)
+    no_reader = pl.col("reader").is_null() | (pl.col("reader").cast(pl.String) == "")
+    events = file.leave_out(events, no_reader, "the event has no reader", "anonymous")
+    for role in ("article", "time"):
+        events = file.leave_out(events, pl.col(role).is_null(), f"the event has no {role}")
+    place = pl.col("article").cast(pl.Enum(articles.ids), strict=False).to_physical()
+    events = events.with_columns(pl.col("reader").cast(pl.String), place=place.cast(pl.Int32))
+    cause = "the article {article!r} is not in the table of articles"
+    events = file.leave_out(events, pl.col("place").is_null(), cause)
+    if "clicked" in events and (~events["clicked"]).sum() < STRAY_SHARE * len(events):
+        events = file.leave_out(events, ~pl.col("clicked"), "it is no click, in a log of clicks")
+    file.require_enough(len(events))
+    if not len(events):
+        raise InputError(f"{file.path} has no impressions")
+    optional = [role for role in ("impression", "clicked") if role in events]
+    return events.select("line", "reader", "time", *optional, article="place")
+
+
+def _publication_times(articles: Articles, events: pl.DataFrame) -> NDArray[np.datetime64]:
+    """Where the table of articles does not say, an article's first event stands in."""
+    times = pl.Series([None] * len(articles), dtype=pl.Datetime("ms"))
+    first = events.group_by("article").agg(pl.col("time").min())
+    times = times.scatter(first["article"], first["time"])
+    if isinstance(articles, ListedArticles) and articles.published is not None:
+        times = articles.published.cast(times.dtype).fill_null(times)
+    return times.to_numpy()
+
+
+def _grouped(file: TextFile, events: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
+    """Return a row for each impression, with lists of its articles and of their labels."""
+    events = _with_lists(file, events)
+    shown = events.group_by("reader", "list", "article").agg(
+        pl.col("line", "time").min(), pl.col("clicked").any()
+    )
+    # Training cuts long impressions short, so neither row order nor a low id may come first.
+    shown = shown.with_columns(shuffled=ids.str.reverse().rank("ordinal").gather(shown["article"]))
+    impressions = shown.group_by("reader", "list").agg(
+        pl.col("line", "time").min(), pl.col("article", "clicked").sort_by("time", "shuffled")
+    )
+    sizes = pl.col("article").list.len()
+    file.refuse(impressions, sizes > MAX_CANDIDATES, f"over {MAX_CANDIDATES:,} candidates")
+    in_company = impressions.filter(sizes > 1).select(sizes.sum()).item()
+    if 2 * in_company <= (~shown["clicked"]).sum():
         raise InputError(
-            f"in {file.path} no two articles share an impression; it needs a column for that, "
-            "or one time for all that was shown together"
+            f"in {file.path} no two articles share an impression, or hardly any do; it needs a "
+            "column for that, or one time for all that was shown together"
         )
-    impressions = impressions.sort("began", *key)
-    return impressions.select("line", "reader", "clicked", time="began", candidates="article")
+    return impressions.sort("time", "reader", "list")
 
 
-def _with_negatives(clicks: pl.DataFrame, published: pl.DataFrame | None) -> pl.DataFrame:
-    """Draw from what was published lately, or first clicked lately if nobody says when.
+def _with_lists(file: TextFile, events: pl.DataFrame) -> pl.DataFrame:
+    """Give each event its `list`: its impression, or else all of its reader's at that time.
 
-    The draws follow from the reader and the click, so the order of the rows changes nothing.
+    A click in a row of its own joins the list that last showed its article.
     """
-    catalogue = clicks.group_by(id="article").agg(published=pl.col("time").min())
-    if published is not None:
-        known = published.drop_nulls().group_by("id").min()
-        catalogue = pl.concat([known, catalogue.join(known, "id", how="anti")])
-    catalogue = catalogue.sort("published", "id")
-    times, now = catalogue["published"].to_numpy(), clicks["time"].to_numpy()
-    last = times.searchsorted(now, "right")
-    first = times.searchsorted(now - np.timedelta64(CIRCULATION_HOURS, "h"))
-    # After a quiet spell, older articles are all that there is to show.
-    first = np.minimum(first, (last - 2 * NEGATIVES).clip(min=0))
-    seeds = article_keys(
-        clicks.select(pl.concat_str("reader", "article", "time"))["reader"].to_list()
+    at_one_time = pl.col("time").cast(pl.String)
+    has_ids = "impression" in events
+    lists = (
+        pl.coalesce(pl.col("impression").cast(pl.String), at_one_time) if has_ids else at_one_time
     )
-    places = (first[:, None] + _uniform(seeds) * (last - first)[:, None]).astype(np.int64)
-    clicks = clicks.with_row_index("click")
-    others = pl.DataFrame(
-        {
-            "click": np.arange(len(clicks), dtype=np.uint32),
-            "reader": clicks["reader"],
-            "place": places,
-        }
-    ).filter(pl.lit(pl.Series(last > 0)))
-    others = others.explode("place", empty_as_null=False)
-    others = others.with_columns(article=catalogue["id"].gather(others["place"]))
-    others = others.join(clicks, ["reader", "article"], how="anti", maintain_order="left")
-    negatives = others.group_by("click").agg(
-        others=pl.col("article").unique(maintain_order=True).head(NEGATIVES)
+    events = events.with_columns(list=lists).sort("time")
+    is_alone = pl.col("clicked").all().over("reader", "list")
+    views = events.filter(~pl.col("clicked")).select("reader", "article", "time", shown_in="list")
+    lone_clicks = events.filter(is_alone).join_asof(
+        views, on="time", by=["reader", "article"], tolerance=LATEST_CLICK, check_sortedness=False
     )
-    rows = clicks.join(negatives, "click", how="left").sort("time", "reader", "article")
-    candidates = pl.concat_list("article", pl.col("others").fill_null([]))
-    is_first = candidates.list.eval(pl.int_range(pl.len()) == 0)
-    return rows.select("line", "reader", "time", candidates=candidates, clicked=is_first)
+    if joined := lone_clicks["shown_in"].count():
+        file.account.note(
+            f"clicks that were joined to an earlier view of their article: {joined:,}"
+        )
+    lone_clicks = lone_clicks.with_columns(list=pl.coalesce("shown_in", "list")).drop("shown_in")
+    return pl.concat([events.filter(~is_alone), lone_clicks])
 
 
-def _uniform(seeds: NDArray[np.uint64]) -> NDArray[np.float64]:
-    """Return a row of evenly spread numbers from 0 to 1 for each seed: the golden ratio's steps."""
-    steps = np.arange(NEGATIVES + NEGATIVES // 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return np.asarray(((seeds[:, None] + steps) >> np.uint64(11)) / 2.0**53)
-
-
-def _with_histories(impressions: pl.DataFrame, clicks: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    numbered = clicks.select("reader", "time").with_row_index("last")
-    numbered = numbered.with_columns(first=pl.col("last").min().over("reader"))
-    rows = impressions.with_row_index("impression", 1).join_asof(
+def _histories(impressions: pl.DataFrame, clicks: pl.DataFrame) -> Ragged:
+    """Return each impression's reader's latest clicks from before it began."""
+    clicks = clicks.select("reader", "time", "article").sort("reader", "time", "article")
+    numbered = clicks.with_row_index("last").with_columns(first=pl.col("last").min().over("reader"))
+    spans = impressions.select("reader", "time").join_asof(
         numbered, on="time", by="reader", allow_exact_matches=False, check_sortedness=False
     )
-    end = pl.col("last").cast(pl.Int64) + 1
-    places = pl.int_ranges(pl.max_horizontal("first", end - HISTORY), end)
-    for block in rows.iter_slices(_BLOCK):
-        earlier = (
-            block.select("impression", place=places)
-            .explode("place", empty_as_null=False)
-            .drop_nulls()
-        )
-        earlier = earlier.with_columns(history=clicks["article"].gather(earlier["place"]))
-        histories = earlier.group_by("impression").agg("history")
-        yield block.join(histories, "impression", how="left", maintain_order="left")
+    ends = (spans["last"].cast(pl.Int64) + 1).fill_null(0).to_numpy()
+    lengths = (ends - spans["first"].fill_null(0).to_numpy()).clip(max=HISTORY).astype(np.int32)
+    articles = clicks["article"].to_numpy()
+    history = Ragged(np.empty(lengths.sum(dtype=np.int64), np.int32), lengths)
+    for rows, _, block in history.blocks():
+        offsets = np.repeat(ends[rows] - block.lengths - block.starts, block.lengths)
+        block.values[:] = articles[offsets + np.arange(len(offsets))]
+    return history

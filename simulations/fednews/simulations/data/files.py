@@ -8,8 +8,9 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import Any, cast
 
+from fednews.shared.decoding import SAMPLE_BYTES, encoding_of
 from fednews.shared.errors import InputError
 
 Place = Path | zipfile.Path
@@ -17,7 +18,7 @@ MAX_DEPTH = 8
 MAX_UNPACKED = 20 * 10**9
 # Logs pack to a tenth or so. Above the free size, a much higher ratio is a damaged or hostile file.
 MAX_RATIO, FREE_SIZE = 200, 50 * 10**6
-SUFFIXES = ("tsv", "csv", "txt", "parquet", "jsonl", "ndjson", "json")
+SUFFIXES = ("tsv", "csv", "txt", "parquet", "jsonl", "ndjson", "json", "xlsx", "xls", "ods")
 WHERE_MIND_IS = (
     "MIND's official download links no longer work. Copies are at huggingface.co/datasets and "
     "kaggle.com, under MIND's own licence: search for MINDsmall"
@@ -53,7 +54,19 @@ def innermost(folder: Place, holds_data: Callable[[Place], bool]) -> Place:
 
 def children(folder: Place) -> list[Place]:
     found: list[Place] = list(folder.iterdir())
-    return sorted((each for each in found if not each.name.startswith((".", "__MACOSX"))), key=str)
+    return sorted(
+        (each for each in found if not each.name.startswith((".", "__MACOSX", "~$"))), key=str
+    )
+
+
+def descendants(folder: Place, depth: int = MAX_DEPTH) -> Iterator[Place]:
+    """Yield the files in a folder, in the folders below it, and in the zips among those."""
+    for child in children(folder):
+        is_zip = isinstance(child, Path) and kind(child) == "zip"
+        if not (child.is_dir() or is_zip):
+            yield child
+        elif depth:
+            yield from descendants(enter(child), depth - 1)
 
 
 def kind(file: Place) -> str:
@@ -86,7 +99,8 @@ def on_disk(place: Place) -> Path:
 
 
 @contextmanager
-def open_bytes(file: Place) -> Iterator[IO[bytes]]:
+def open_bytes(file: Place, may_be_xml: bool = False) -> Iterator[io.BufferedReader]:
+    """Open a file, unpacking it if it is a gzip. Unless `may_be_xml`, XML is a saved error page."""
     if isinstance(file, Path):
         packed = unpacked = file.stat().st_size
     else:
@@ -101,8 +115,9 @@ def open_bytes(file: Place) -> Iterator[IO[bytes]]:
     try:
         with file.open("rb") as raw:
             source: Any = gzip.GzipFile(fileobj=raw) if file.name.lower().endswith(".gz") else raw
-            stream = io.BufferedReader(_Limited(source, limit, too_large), 2**20)
-            _refuse_stand_in(file, stream.peek(200)[:200])
+            stream: Any = io.BufferedReader(_Limited(source, limit, too_large), 2**20)
+            if not may_be_xml:
+                _refuse_stand_in(file, stream.peek(200)[:200])
             yield stream
     except EOFError as error:
         raise InputError(f"{file} is cut off; fetch it again") from error
@@ -111,11 +126,14 @@ def open_bytes(file: Place) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def open_text(file: Place) -> Iterator[IO[str]]:
+def open_text(file: Place) -> Iterator[io.TextIOWrapper]:
+    """Open a file as text, in the encoding that its start shows."""
     try:
-        with open_bytes(file) as raw, io.TextIOWrapper(raw, "utf-8-sig") as text:
-            yield text
-    except UnicodeDecodeError as error:
+        with open_bytes(file) as raw:
+            encoding = encoding_of(raw.peek(SAMPLE_BYTES), file)
+            with io.TextIOWrapper(raw, encoding) as text:
+                yield text
+    except UnicodeError as error:
         raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from error
 
 

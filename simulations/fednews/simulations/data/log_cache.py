@@ -5,6 +5,7 @@ import json
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from fednews.server.encoding_cache import cache_folder
 from fednews.shared.atomic import atomic_file
 from fednews.shared.catalogue import Articles
 from fednews.simulations.data import files
+from fednews.simulations.data.account import Account
 from fednews.simulations.data.files import Place
 from fednews.simulations.log import Log, Ragged
 
@@ -28,14 +30,14 @@ def cached(place: Place, terms: object, articles: Articles, read: Callable[[], L
     source = files.on_disk(place).resolve()
     paths = [
         source,
-        *files.on_disk(files.above(place)).glob("articles.*"),
-        *sorted(source.glob("*")),
+        *files.on_disk(files.above(place)).glob("[aA]rticles*"),
+        *sorted(source.rglob("*")),
     ]
     stats = [path.stat() for path in paths if path.is_file()]
     if sum(stat.st_size for stat in stats) < MIN_BYTES:
         return read()
     here = Path(__file__).parent
-    code = [path.read_bytes() for path in [*sorted(here.glob("*.py")), here.parent / "mind.py"]]
+    code = [path.read_bytes() for path in [*sorted(here.rglob("*.py")), here.parent / "mind.py"]]
     marks = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in stats]
     key = _digest((terms, marks, code, articles.ids))
     entry = cache_folder() / FOLDER / f"{_digest((source, getattr(place, 'at', '')))}.npz"
@@ -48,6 +50,8 @@ def cached(place: Place, terms: object, articles: Articles, read: Callable[[], L
                 **{name: Ragged(saved[name], saved[f"{name}_lengths"]) for name in _RAGGED},  # type: ignore[arg-type]
                 clicked=saved.get("clicked"),
                 drawn_negatives=bool(saved["drawn_negatives"]),
+                publication_times=saved.get("publication_times"),
+                accounts=tuple(map(Account.from_json, json.loads(str(saved["accounts"])))),
             )
     log = read()
     with suppress(OSError):  # a full disk costs only the next run's time
@@ -56,7 +60,9 @@ def cached(place: Place, terms: object, articles: Articles, read: Callable[[], L
 
 
 def _save(entry: Path, log: Log, **notes: str) -> None:
-    arrays = {name: getattr(log, name) for name in (*_PLAIN, "clicked", "drawn_negatives")} | notes
+    fields = (*_PLAIN, "clicked", "drawn_negatives", "publication_times")
+    arrays = {name: getattr(log, name) for name in fields} | notes
+    arrays["accounts"] = json.dumps([asdict(each) for each in log.accounts])
     for name in _RAGGED:
         ragged = getattr(log, name)
         arrays |= {name: ragged.values, f"{name}_lengths": ragged.lengths}

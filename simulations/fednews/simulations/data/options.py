@@ -1,6 +1,5 @@
 """How a data folder is to be read."""
 
-import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -9,39 +8,42 @@ from pydantic import Field, field_validator
 
 from fednews.server.options import Options
 
-FORMATS = ("mind", "ebnerd", "publisher", "adressa")
-ROLES = (
-    "reader",
-    "article",
-    "time",
-    "impression",
-    "clicked",
-    "id",
-    "title",
-    "category",
-    "published",
-)
-# What the columns of a table of articles may be called, best first.
-ARTICLE_NAMES = {
-    "id": ["id", "articleid", "newsid", "guid"],
-    "title": ["title", "headline"],
-    "category": ["category", "section"],
-    "published": ["published", "publishedat", "publishedtime", "pubdate", "date", "time"],
-}
-
-
-def plain(name: str) -> str:
-    """Return a column's name in lower case, with letters and digits only."""
-    return re.sub(r"[\W_]", "", name.lower())
+FORMATS = ("mind", "ebnerd", "globo", "digg", "publisher", "adressa", "plista")
+EVENT_ROLES = ("reader", "article", "time", "impression", "clicked")
+ARTICLE_ROLES = ("id", "title", "category", "published", "url")
+ROLES = (*EVENT_ROLES, *ARTICLE_ROLES)
+# The options that say how tables are read, which MIND's strict format has no use for.
+TABLE_OPTIONS = ("columns", "events", "click_labels", "shown_labels", "max_left_out", "date_order")
+NONE = "none"  # as a column or as the vectors: use none, even if one is found
+VECTOR_FILES = (".npy", ".parquet", ".zip", ".pickle", ".pkl")
 
 
 class DataOptions(Options):
+    """The options for reading logs and catalogues."""
+
     dev: str | None = Field(None, description="The split to score, if it is not beside train.")
     format: str | None = Field(
-        None, description=f"{', '.join(FORMATS)}, or your own as file.py:NAME; found if unset."
+        None,
+        description=f"One of {', '.join(FORMATS)}, or file.py:NAME. The files show it.",
     )
-    titles: str | None = Field(None, description="A file or folder of translations, as xMIND's.")
+    titles: str | None = Field(
+        None, description="A file, folder or zip of translations, as xMIND's."
+    )
     columns: str = Field("", description="A publisher's column names, like reader=uid,time=ts.")
+    events: str | None = Field(
+        None, description="The files of events, like clicks-*.csv, if the folder has others too."
+    )
+    click_labels: str = Field("", description="The labels that mean a click, like tap,open.")
+    shown_labels: str = Field(
+        "", description="The labels that mean shown and not clicked. An empty cell is `empty`."
+    )
+    vectors: str | None = Field(
+        None,
+        description="Your own article vectors: a column, an .npy or Parquet file, or `none`.",
+    )
+    max_left_out: float = Field(
+        0.25, ge=0, le=1, description="The share of a table's rows that may be bad."
+    )
     date_order: Literal["auto", "day-first", "month-first"] = Field(
         "auto", description="Of dates like 03/04/2024; auto refuses them if it cannot tell."
     )
@@ -74,7 +76,14 @@ class DataOptions(Options):
     def _absolute_path(cls, path: str | None) -> str | None:
         return path and str(Path(path).resolve())
 
-    @field_validator("dev", "titles", mode="before")
+    @field_validator("vectors")
+    @classmethod
+    def _absolute_if_file(cls, name: str | None) -> str | None:
+        if name and name.strip().lower() == NONE:
+            return NONE
+        return str(Path(name).resolve()) if name and name.lower().endswith(VECTOR_FILES) else name
+
+    @field_validator("dev", "titles", "vectors", mode="before")
     @classmethod
     def _path_as_text(cls, path: object) -> object:
         return str(path) if isinstance(path, Path) else path
@@ -98,7 +107,14 @@ class DataOptions(Options):
 
     @property
     def column_names(self) -> dict[str, str]:
+        """The columns that the user has named, by their role."""
         return _pairs(self.columns)
+
+    @property
+    def vector_file(self) -> Path | None:
+        """The file that `vectors` names, if it is not a column."""
+        is_file = self.vectors and self.vectors.lower().endswith(VECTOR_FILES)
+        return Path(self.vectors) if self.vectors and is_file else None
 
     @property
     def reading(self) -> "DataOptions":

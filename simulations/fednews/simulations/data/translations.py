@@ -8,18 +8,19 @@ import polars as pl
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.simulations.data import files
-from fednews.simulations.data.delimited import TextFile
-from fednews.simulations.data.options import ARTICLE_NAMES
-from fednews.simulations.data.tables import read_table
+from fednews.simulations.data.files import Place
+from fednews.simulations.data.tables.names import ARTICLE_NAMES
+from fednews.simulations.data.tables.table import Table
 
 _NAMES = {"id": ["nid", *ARTICLE_NAMES["id"]], "title": ["title"], "abstract": ["abstract"]}
 
 
 def translated(articles: Articles, source: Path) -> Articles:
-    """`source` is one table, or a folder with one language's tables for all splits."""
+    """`source` is one table, or a folder or zip with one language's tables for all splits."""
     if not source.exists():
         raise InputError(f"{source} does not exist")
-    paths = sorted(source.rglob("*")) if source.is_dir() else [source]
+    is_container = source.is_dir() or files.kind(source) == "zip"
+    paths = list(files.descendants(files.enter(source))) if is_container else [source]
     tables = [
         p for p in paths if p.is_file() and files.kind(p) in ("parquet", "tsv", "csv", "jsonl")
     ]
@@ -44,6 +45,8 @@ def translated(articles: Articles, source: Path) -> Articles:
     return replace(articles, titles=rows["title"].to_list(), details=details)
 
 
-def _table(path: Path) -> pl.DataFrame:
-    rows = read_table(TextFile(path), _NAMES, ["id", "title"]).drop("line").cast(pl.String)
+def _table(path: Place) -> pl.DataFrame:
+    table = Table([path], _NAMES, max_left_out=0)
+    columns = {"id": table.require("id"), "title": table.require("title")}
+    rows = table.take({**columns, "abstract": table.find("abstract")}).drop("line").cast(pl.String)
     return rows.with_columns(pl.col("title").fill_null(""))

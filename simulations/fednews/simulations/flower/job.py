@@ -7,6 +7,7 @@ from flwr.app import Context
 
 from fednews.shared.errors import InputError
 from fednews.simulations.config import Config
+from fednews.simulations.data.options import VECTOR_FILES
 from fednews.simulations.generator import demo_data
 
 DEMO_READERS = 5000
@@ -32,6 +33,8 @@ class Job:
                 _path(name, options[name])
         for name in ("word_vectors", "dev", "titles"):
             _path(name, options.get(name))
+        if str(options.get("vectors")).lower().endswith(VECTOR_FILES):
+            _path("vectors", options["vectors"])
         config = Config.resolve(file, **options)
         out = out or Path("runs", f"flower-{context.run_id}").resolve()
         return cls(data or demo_data(DEMO_READERS), out, overwrite, config)

@@ -30,6 +30,7 @@ def main(grid: Grid, context: Context) -> None:
             job.config,
             overwrite=job.overwrite,
             progress=ConsoleProgress(console),
+            tell=console.print,
             connect=lambda: FlowerTransport(grid, job.config, console.print),
         )
     except (InputError, OSError) as error:

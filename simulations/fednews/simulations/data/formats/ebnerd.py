@@ -1,6 +1,7 @@
 """EB-NeRD (Kruse et al., 2024): behaviors and history in each split, and articles above them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -11,8 +12,8 @@ from fednews.simulations.data.delimited import TextFile
 from fednews.simulations.data.events import HISTORY
 from fednews.simulations.data.files import Place
 from fednews.simulations.data.options import DataOptions
-from fednews.simulations.data.tables import read_table
-from fednews.simulations.data.times import parse_times
+from fednews.simulations.data.tables.table import Table
+from fednews.simulations.data.tables.times import with_times
 from fednews.simulations.log import Log
 
 _ARTICLES = {
@@ -38,10 +39,10 @@ def _articles(place: Place, _: DataOptions) -> Articles:
 
 def _log(place: Place, articles: Articles, _: DataOptions) -> Log:
     file, rows = _read(files.require(place, "behaviors.parquet"), _BEHAVIORS)
-    histories = _read(files.require(place, "history.parquet"), _HISTORY)[1]
+    history_file, histories = _read(files.require(place, "history.parquet"), _HISTORY)
     histories = histories.select("reader", pl.col("history").list.tail(HISTORY)).unique("reader")
-    rows = rows.with_columns(time=parse_times(file, rows, "time", "auto"))
-    return build_log(file, articles, _blocks(rows, histories))
+    log = build_log(file, articles, _blocks(with_times(file, rows, "auto"), histories))
+    return replace(log, accounts=(file.account, history_file.account))
 
 
 def _blocks(rows: pl.DataFrame, histories: pl.DataFrame) -> Iterator[pl.DataFrame]:
@@ -57,10 +58,12 @@ def _blocks(rows: pl.DataFrame, histories: pl.DataFrame) -> Iterator[pl.DataFram
 
 
 def _read(path: Place, columns: dict[str, str]) -> tuple[TextFile, pl.DataFrame]:
-    file, names = TextFile(path), {role: [name] for role, name in columns.items()}
-    return file, read_table(
-        file, names, [role for role in columns if role not in ("clicks", "abstract")]
-    )
+    table = Table([path], {role: [name] for role, name in columns.items()}, max_left_out=0)
+    optional = ("clicks", "abstract")
+    found = {
+        role: table.find(role) if role in optional else table.require(role) for role in columns
+    }
+    return table.file, table.take(found, lists=["history", "candidates", "clicks"])
 
 
 FORMAT = Format(
@@ -68,4 +71,7 @@ FORMAT = Format(
     _log,
     lambda place: bool(files.find(place, "behaviors", suffixes=("parquet",))),
     has_own_catalogue=True,
+    files="EB-NeRD's behaviors.parquet",
+    options=(),
+    prediction_file="predictions.txt",
 )

@@ -1,0 +1,155 @@
+"""The items of a feed: RSS, Atom, JSON Feed or a news sitemap."""
+
+import html
+import io
+import json
+import re
+from contextlib import suppress
+from html.entities import html5
+from typing import Any, NamedTuple
+from urllib.parse import urljoin
+from xml.etree import ElementTree
+
+import polars as pl
+
+from fednews.shared.decoding import encoding_of
+from fednews.shared.errors import InputError
+from fednews.simulations.data.delimited import TextFile
+
+# Outside CDATA: an ampersand, with the entity that it starts if it does.
+_AMPERSAND = re.compile(rb"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(#\d+;|#[xX][\da-fA-F]+;|\w+;)?", re.DOTALL)
+# feedparser would take these, which describe a picture or an episode, for the item's own.
+_OF_MEDIA = re.compile(rb"(</?)(?:media|itunes):(keywords|category|title)\b")
+
+
+class Item(NamedTuple):
+    """One entry, as its feed spells it."""
+
+    id: str | None
+    title: str | None
+    category: str | None
+    url: str | None
+    published: str | None
+
+
+def read_feed(file: TextFile, content: bytes) -> pl.DataFrame | None:
+    """Return `line` and the fields of each Item, or None if the content is no feed."""
+    start = content[:4000].decode(encoding_of(content[:100], file.path), "replace").lstrip()
+    if start.startswith("<"):
+        is_sitemap = re.search(r"<(\w+:)?(urlset|sitemapindex)\b", start)
+        items = (_sitemap if is_sitemap else _rss_or_atom)(file, _well_escaped(content.lstrip()))
+    elif start.startswith("{") and b"jsonfeed.org" in content:
+        items = _json_feed(file, content)
+    else:
+        return None
+    file.unit = "item"
+    file.account.rows = len(items)
+    rows = pl.DataFrame(items, dict.fromkeys(Item._fields, pl.String), orient="row")
+    return rows.with_row_index("line", 1)
+
+
+def _well_escaped(content: bytes) -> bytes:
+    """Mend what XML forbids and feeds do all the same: a bare &, and HTML's entities.
+
+    Left to itself, feedparser guesses, and turns Q&A into Q&A; and a link's &copy=2 into ©=2.
+    """
+
+    def mended(match: re.Match[bytes]) -> bytes:
+        entity = (match[1] or b"").decode()
+        if not match[0].startswith(b"&") or entity.startswith("#"):
+            return match[0]
+        if entity in html5:
+            return "".join(f"&#{ord(character)};" for character in html5[entity]).encode()
+        return b"&amp;" + match[0][1:]
+
+    is_wide = b"\0" in content[:100]  # in UTF-16, bytes are not characters
+    return content if is_wide else _AMPERSAND.sub(mended, content)
+
+
+def _rss_or_atom(file: TextFile, content: bytes) -> list[Item]:
+    import feedparser
+
+    content = _OF_MEDIA.sub(rb"\1unread-\2", content)
+    # As a stream, because feedparser would fetch a text that looks like an address.
+    feed = feedparser.parse(io.BytesIO(content), sanitize_html=False)
+    problem = str(feed.get("bozo_exception", ""))
+    if not feed.get("version") or re.search("no element found|unclosed", problem):
+        raise InputError(f"{file.path} is not a whole RSS or Atom feed")
+    items = []
+    for entry in feed.entries:
+        title = entry.get("title", "")
+        if "html" in entry.get("title_detail", {}).get("type", ""):
+            title = re.sub(r"</?[A-Za-z][^<>]*>", "", title)
+        link = entry.get("link") or ""
+        if entry.get("guidislink") and link == entry.get("id") and "://" not in link:
+            link = ""  # feedparser takes an id for a link when there is none
+        fields = dict(entry)  # without its guesses at a missing key
+        items.append(
+            Item(
+                id=entry.get("id"),
+                title=_unescaped(title),
+                category=_unescaped((entry.get("tags") or [{}])[0].get("term") or ""),
+                url=_absolute(link, feed.feed.get("link")),
+                published=fields.get("published") or fields.get("updated"),
+            )
+        )
+    return items
+
+
+def _sitemap(file: TextFile, content: bytes) -> list[Item]:
+    try:
+        root = ElementTree.fromstring(content)
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise InputError(f"{file.path} is not a whole sitemap: {error}") from error
+    if root.find("{*}url/{*}news") is None:
+        raise InputError(
+            f"{file.path} has no titles; give a news sitemap, and not an index of them"
+        )
+    return [
+        Item(
+            id=None,
+            title=_unescaped(url.findtext("{*}news/{*}title") or ""),
+            category=None,
+            url=url.findtext("{*}loc"),
+            published=url.findtext("{*}news/{*}publication_date") or url.findtext("{*}lastmod"),
+        )
+        for url in root.iterfind("{*}url")
+    ]
+
+
+def _json_feed(file: TextFile, content: bytes) -> list[Item]:
+    try:
+        feed = json.loads(content, parse_int=str, parse_float=str)
+        entries = [entry if isinstance(entry, dict) else {} for entry in feed["items"]]
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise InputError(f"{file.path} is not a whole JSON Feed") from error
+    items = []
+    for entry in entries:
+        tags = entry.get("tags")
+        link = _text(entry.get("url")) or _text(entry.get("external_url")) or ""
+        items.append(
+            Item(
+                id=_text(entry.get("id")),
+                title=_text(entry.get("title")),
+                category=_text(tags[0]) if isinstance(tags, list) and tags else None,
+                url=_absolute(link, _text(feed.get("home_page_url") or feed.get("feed_url"))),
+                published=_text(entry.get("date_published") or entry.get("date_modified")),
+            )
+        )
+    return items
+
+
+def _text(value: Any) -> str | None:
+    """JSON may spell half a character, which no file can hold."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else None
+
+
+def _unescaped(text: str) -> str:
+    """Decode whole entities only, so that R&D and &copy=2 stay as they are."""
+    return re.sub(r"&#?\w+;", lambda match: html.unescape(match[0]), text)
+
+
+def _absolute(link: str, home: str | None) -> str:
+    with suppress(ValueError):
+        return urljoin(home or "", link.strip()) if link.strip() else ""
+    return link

@@ -1,0 +1,1 @@
+"""The readers of logs other than MIND's, a file for each format."""
