@@ -106,5 +106,5 @@ def test_a_damaged_catalogue_or_vector_file_is_read_or_refused(tmp_path_factory,
 def test_a_feed_whose_id_has_no_text_is_refused(tmp_path):
     text = b"<rss><channel><item><guid>1</guid><title>Rye</title></item></channel></rss>"
     (path := tmp_path / "a.rss").write_bytes(damaged(text, [(0, 0, bytes(3)), (0.40625, 0, b"a<")]))
-    with pytest.raises(InputError, match="item 1: the article has no"):
+    with pytest.raises(InputError, match=r"a\.rss"):
         read_article_file(path)

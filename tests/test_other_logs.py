@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from fednews.simulations.data.times import parse_times
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,6 +15,7 @@ from fednews.shared.errors import InputError
 from fednews.simulations.data.dataset import Dataset, Split
 from fednews.simulations.data.delimited import TextFile
 from fednews.simulations.data.options import DataOptions
+from fednews.simulations.data.tables.times import parse_times
 from scenes import impressions_in
 
 NOON = datetime(2024, 3, 14, 12)
@@ -125,9 +125,9 @@ def test_with_clicks_alone_negatives_are_in_circulation_and_the_results_say_so(
     ("change", "cause"),
     [
         ({"timestamp": pl.lit("03/04/2024 10:00")}, "line 2: in '03/04/2024 10:00', day and month"),
-        ({"timestamp": pl.lit("45365.5")}, "the time '45365.5' is not like"),
+        ({"timestamp": pl.lit("45365.5")}, "the time '45365.5' is a spreadsheet's count of days"),
         ({"timestamp": pl.lit("")}, "the event has no time"),
-        ({"clicked": pl.lit("maybe")}, "clicked is 'maybe'"),
+        ({"clicked": pl.lit("maybe")}, "the label in 'clicked' is 'maybe'"),
         ({"Article ID": pl.lit(9)}, "the article '9' is not in"),
         ({"impression": pl.int_range(9)}, "no two articles share an impression"),
     ],
@@ -154,7 +154,7 @@ def test_times_read_as_python_wrote_them(seconds, minutes_east, spelling):
     assert parse_times(TextFile(Path()), rows, "time", spelling[0]).dt.epoch("s")[0] == seconds
 
 
-def test_ebnerd_in_its_zip(tmp_path):
+def test_ebnerd_in_its_zip(tmp_path, fednews):
     whole = pl.Int32
     tables = {
         "articles": pl.DataFrame(
@@ -194,6 +194,15 @@ def test_ebnerd_in_its_zip(tmp_path):
     )
     assert data.training.articles.categories == ["sport"] * 3
     assert (data.part("test").clicked, data.part("test").impression_ids.tolist()) == (None, [9, 4])
+
+    flags = ["--data", tmp_path / "ebnerd_demo.zip"]
+    vectors = pl.DataFrame({"article_id": [3, 2, 1], "bert": [[1.0, 0.0], [0.0, 1.0], [1.0, 1.0]]})
+    vectors.write_parquet(tmp_path / "bert.parquet")
+    own = ["--vectors", tmp_path / "bert.parquet", "--method", "central"]
+    fednews("simulate", *flags, *own, "--out", tmp_path / "run")
+    fednews("predict", tmp_path / "run", *flags, "--split", "test", "--out", tmp_path / "sent.zip")
+    ranked = zipfile.ZipFile(tmp_path / "sent.zip").read("predictions.txt").decode()
+    assert [line.split()[0] for line in ranked.splitlines()] == ["9", "4"]
 
 
 def test_adressa(tmp_path):

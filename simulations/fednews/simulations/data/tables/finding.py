@@ -18,7 +18,7 @@ ARTICLE_STEMS = ("articles", "news", "items", "catalog", "catalogue", "posts", "
 _RECBOLE = {"inter": EVENT_STEMS, "item": ARTICLE_STEMS}
 # What tells the parts of one table apart, beside digits.
 _PART_WORDS = (
-    "part|page|shard|chunk|batch|file|hour|day|week|month|snappy|gz|jan(uary)?|feb(ruary)?|mar(ch)?"
+    "part|of|page|shard|chunk|batch|file|hour|day|week|month|snappy|gz|jan(uary)?|feb(ruary)?|mar(ch)?"
     "|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?|oct(ober)?|nov(ember)?|dec(ember)?|[a-z]"
 )
 

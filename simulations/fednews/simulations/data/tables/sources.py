@@ -45,7 +45,7 @@ def read_source(
     if suffix in WORKBOOKS:
         return _below_header(file, iter([_workbook(file)]), names, header)
     if suffix in ("jsonl", "ndjson", "json") or _first_character(file) == "{":
-        is_array = suffix == "json" and _first_character(file) == "["
+        is_array = _first_character(file) == "["
         blocks = iter([_json_array(file)]) if is_array else _json_lines(file, header)
         return _from_named(file, [*_first(blocks, only_start)])
     return _below_header(file, _first(file.fields(), only_start), names, header)

@@ -50,6 +50,8 @@ def with_times(file: TextFile, rows: pl.DataFrame, date_order: str) -> pl.DataFr
     rows = file.leave_out(rows, pl.col("text").is_null(), "the event has no time")
     cause = "a spreadsheet has rounded the time to {text!r}; export the file again"
     rows = file.leave_out(rows, pl.col("text").str.contains(_ROUNDED), cause)
+    cause = "the time {text!r} is a spreadsheet's count of days; format the column as dates"
+    rows = file.leave_out(rows, pl.col("text").str.contains(r"^\d{5}([.,]\d+)?$"), cause)
     return file.leave_out(rows, pl.col("time").is_null(), UNREADABLE).drop("text")
 
 
