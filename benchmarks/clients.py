@@ -9,7 +9,7 @@ import torch
 
 import peers
 from fednews.server.hardware import Hardware
-from fednews.simulations.batching import clipped_sum, slices
+from fednews.simulations.devices.batching import clipped_sum, slices
 from reference_workload import CLIENTS, CLIP, DIM, POOLING, Clients, UserModel, noisy_step
 from timing import best_seconds, show
 

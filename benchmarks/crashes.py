@@ -24,7 +24,7 @@ from fednews.server.service.roster import issue_tokens
 from fednews.server.service.state import State
 from fednews.server.service.status import status
 from fednews.simulations.generator import generate
-from local_gateway import before_sending, start_server
+from support import before_sending, start_server
 
 DEVICES = 6
 POLICY = Policy(min_cohort=4, compute_seconds=0.05)

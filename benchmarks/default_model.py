@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from fednews.server.device_model import DeviceModel, click_losses
 from fednews.server.hardware import Hardware
-from fednews.server.learner import Learner
-from fednews.server.shelf import Shelf
+from fednews.server.recommending.article_table import ArticleTable
+from fednews.server.recommending.device_model import DeviceModel, click_losses
+from fednews.server.training.learner import Learner
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
-from fednews.simulations.examples import Examples
+from fednews.simulations.devices.examples import Examples
+from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.generator import generate
 from fednews.simulations.training import untrained
-from fednews.simulations.virtual_clients import VirtualClients
 from timing import best_seconds, show
 
 LOOPED = 1000
@@ -25,7 +25,7 @@ LOOPED = 1000
 
 def one_at_a_time(log, publication, weights, clip, device):
     """Ordinary autograd on each reader's own impressions, with no noise to draw."""
-    shelf = Shelf.held(publication.epoch, device)
+    article_table = ArticleTable.held(publication.epoch, device)
     model = DeviceModel(publication.model, publication.epoch).to(device)
     parameters = list(model.parameters())
     vector_to_parameters(torch.tensor(weights, device=device), parameters)
@@ -37,7 +37,7 @@ def one_at_a_time(log, publication, weights, clip, device):
         for reader, count in enumerate(counts):
             if count:
                 batch = examples.of_reader(reader)
-                loss = click_losses(model(shelf, batch), batch)
+                loss = click_losses(model(article_table, batch), batch)
                 vector = parameters_to_vector(torch.autograd.grad(loss, parameters))
                 total += vector * (clip / vector.norm().clamp(min=clip))
 

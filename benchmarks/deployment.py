@@ -31,8 +31,7 @@ from fednews.simulations.cluster.credentials import create
 from fednews.simulations.config import Config
 from fednews.simulations.crowd import Crowd
 from fednews.simulations.mind import read_split
-from local_flower import wait_until
-from local_gateway import drop_out, metered, start_server
+from support import drop_out, metered, start_server, wait_until
 
 ROUNDS = 8
 DROPOUT_RATE = 0.15

@@ -13,16 +13,16 @@ import numpy as np
 import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-from fednews.server.device_model import click_losses
 from fednews.server.hardware import Hardware
-from fednews.server.methods.efficient_fedrec import EfficientFedRec
-from fednews.server.shelf import Shelf
+from fednews.server.recommending.article_table import ArticleTable
+from fednews.server.recommending.device_model import click_losses
 from fednews.shared.catalogue import Articles
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
-from fednews.simulations.examples import Examples
-from fednews.simulations.in_process import InProcess
+from fednews.simulations.devices.examples import Examples
+from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.log import Ragged
+from fednews.simulations.methods.efficient_fedrec import EfficientFedRec
 from fednews.simulations.training import untrained
 from timing import best_seconds, show
 
@@ -73,9 +73,11 @@ def plain_round(log, recommender, config, device):
         with torch.no_grad():
             for part in parts:
                 vectors[part, 1:] = encode(part)
-        shelf = Shelf.of(vectors.requires_grad_(), torch.zeros(len(vectors), device=device))
+        article_table = ArticleTable.of(
+            vectors.requires_grad_(), torch.zeros(len(vectors), device=device)
+        )
         optimiser.zero_grad()
-        scores = user(shelf[batch.history], shelf[batch.candidates])
+        scores = user(article_table[batch.history], article_table[batch.candidates])
         click_losses(scores, batch, "softmax").mean().backward()
         for part in parts:
             encode(part).backward(vectors.grad[part, 1:])

@@ -9,7 +9,7 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from fednews.server.hardware import Hardware
-from fednews.server.text_encoder import TextEncoder
+from fednews.server.text.encoder import TextEncoder
 from fednews.simulations.config import Config
 from fednews.simulations.mind import read_news
 from timing import best_seconds, show

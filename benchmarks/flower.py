@@ -8,7 +8,7 @@ from pathlib import Path
 from fednews.simulations.config import Config
 from fednews.simulations.generator import generate
 from fednews.simulations.simulation import simulate
-from local_flower import simulator
+from support import simulator
 from timing import show
 
 

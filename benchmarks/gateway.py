@@ -15,13 +15,13 @@ from pathlib import Path
 import numpy as np
 
 from fednews.client import Client
-from fednews.client.history import History
-from fednews.server.quality import COUNTERS
+from fednews.client.feed.history import History
 from fednews.server.service.roster import issue_tokens
 from fednews.server.service.state import State
 from fednews.server.service.status import status
+from fednews.server.training.quality import COUNTERS
 from fednews.simulations.generator import generate
-from local_gateway import start_server
+from support import start_server
 
 DEVICES, ARTICLES = 50, 50_000
 

@@ -13,15 +13,15 @@ from transformers import BertConfig, BertModel, BertTokenizer
 
 import clients
 from fednews.server.hardware import Hardware
-from fednews.server.learner import Learner
-from fednews.shared.rounds import Round
+from fednews.server.training.learner import Learner
+from fednews.shared.protocol.rounds import Round
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
+from fednews.simulations.devices.in_process import InProcess
+from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.generator import generate
-from fednews.simulations.in_process import InProcess
 from fednews.simulations.simulation import simulate
 from fednews.simulations.training import untrained
-from fednews.simulations.virtual_clients import VirtualClients
 
 MINILM = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
 TINY = {"hidden_size": 24, "num_hidden_layers": 6, "intermediate_size": 24}

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score, ndcg_score, roc_auc_score
 
 from fednews.simulations.log import Ragged
-from fednews.simulations.metrics import measure
+from fednews.simulations.scoring.metrics import measure
 from timing import best_seconds, show
 
 IMPRESSIONS, LOOPED = 73_000, 2000

@@ -11,19 +11,19 @@ from pathlib import Path
 
 import numpy as np
 
+from fednews.server.config.presets import MODELS
 from fednews.server.hardware import Hardware
-from fednews.server.methods.method import flatten
 from fednews.server.models.architecture import trainable
-from fednews.server.presets import MODELS
 from fednews.shared.progress import silent
-from fednews.simulations.central import train_central
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
-from fednews.simulations.in_process import InProcess
-from fednews.simulations.methods import SERVERS
-from fednews.simulations.scoring import score
+from fednews.simulations.devices.in_process import InProcess
+from fednews.simulations.devices.virtual_clients import VirtualClients
+from fednews.simulations.methods.central import train_central
+from fednews.simulations.methods.method import flatten
+from fednews.simulations.methods.registry import SERVERS
+from fednews.simulations.scoring.scores import score
 from fednews.simulations.training import untrained
-from fednews.simulations.virtual_clients import VirtualClients
 from scaling import prepare
 
 CLIENTS, IMPRESSIONS = 50, 200

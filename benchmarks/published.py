@@ -4,9 +4,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from fednews.server.presets import MODELS
+from fednews.server.config.presets import MODELS
+from fednews.simulations.cli.display import METRICS
 from fednews.simulations.config import Config
-from fednews.simulations.display import METRICS
 from fednews.simulations.simulation import simulate
 
 # Each differs from its preset only so that two cores can finish the table.

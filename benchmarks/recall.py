@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fednews.server.basis import topic_centres
 from fednews.server.hardware import Hardware
-from fednews.shared.accounting import Budget
+from fednews.server.recommending.basis import topic_centres
 from fednews.shared.gateway import interests
-from fednews.shared.randomness import Randomness
+from fednews.shared.privacy.accounting import Budget
+from fednews.shared.privacy.randomness import Randomness
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
 from fednews.simulations.training import untrained

@@ -13,12 +13,11 @@ from functools import partial
 from pathlib import Path
 
 from fednews.server.hardware import Hardware
-from fednews.server.text_encoder import TextEncoder
+from fednews.server.text.encoder import TextEncoder
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
 from fednews.simulations.generator import generate
-from local_flower import simulator
-from local_gateway import FEDNEWS
+from support import FEDNEWS, simulator
 
 
 def prepare(data, readers):

@@ -14,8 +14,7 @@ from fednews.server.service.roster import issue_tokens
 from fednews.server.service.state import State
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.simulations.article_files import read_article_file
-from local_flower import wait_until
-from local_gateway import metered, serving
+from support import metered, serving, wait_until
 
 ARTICLES, NEW_A_DAY, SYNCS_A_DAY = 50_000, 960, 96
 ON_THE_DEVICE = """

@@ -11,9 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cohort import LiveCohort
 from fednews.simulations.budget import TYPICAL_LENGTH
 from fednews.simulations.config import Config
+from support import LiveCohort
 from timing import show
 
 CLIENTS, VALUES, THRESHOLD = 50, 100_000, 39

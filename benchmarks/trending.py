@@ -6,16 +6,16 @@ import tempfile
 
 import numpy as np
 
-from fednews.server.checkpoint import Unsaved
 from fednews.server.hardware import Hardware
+from fednews.server.training.checkpoint import NoCheckpoint
 from fednews.shared.progress import silent
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
+from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.generator import generate
-from fednews.simulations.in_process import InProcess
-from fednews.simulations.metrics import per_impression
-from fednews.simulations.replay import replay
-from fednews.simulations.scoring import score
+from fednews.simulations.scoring.metrics import per_impression
+from fednews.simulations.scoring.replay import replay
+from fednews.simulations.scoring.scores import score
 from fednews.simulations.training import fit, untrained
 
 DAYS, ARTICLES = 90, 20_000  # about 140 new ones a day, and an archive
@@ -38,7 +38,7 @@ def main():
         dataset, config = Dataset(scratch), Config(seed=0, **OPTIONS)
         training, log = dataset.training, dataset.scoring
     recommender, encoded = untrained(training.articles, config, Hardware.choose())
-    fit(recommender, encoded, config, InProcess.of(training, config), Unsaved(), silent)
+    fit(recommender, encoded, config, InProcess.of(training, config), NoCheckpoint(), silent)
     static = score(recommender, recommender.news.encode(log.articles), log)
     replays = [replay(static, log, Config(seed=seed, **OPTIONS)) for seed in range(args.seeds)]
     before, *after = (

@@ -14,7 +14,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from fednews.client import Client, InputError, Policy
-from fednews.client.stored_ledger import StoredLedger
+from fednews.client.ledger.on_node import StoredLedger
 from fednews.server.service.state import State
 from fednews.server.service.status import status
 from fednews.simulations.benchmark import cells

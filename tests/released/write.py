@@ -1,7 +1,7 @@
 """Write one of everything that users store, with the fednews that is installed.
 
-Run it once for each release, from that release's checkout, with its tests and benchmarks on the
-path: `PYTHONPATH=tests:benchmarks python write.py FOLDER`. Then copy the folder beside this file,
+Run it once for each release, from that release's checkout, with its tests' helpers on the
+path: `PYTHONPATH=tests/support python write.py FOLDER`. Then copy the folder beside this file,
 under the release's number. `expected.json` has what that release itself read from the files.
 """
 
@@ -16,19 +16,19 @@ from unittest import mock
 
 import numpy as np
 import torch
+from fednews.client.stored_ledger import StoredLedger
 from transformers import BertConfig, BertModel, BertTokenizer
 
 from fednews.client import Policy
-from fednews.client.stored_ledger import StoredLedger
 from fednews.server.service import articles
 from fednews.server.service.state import State
 from fednews.server.service.status import status
 from fednews.simulations.article_files import read_article_file
 from fednews.simulations.benchmark.grid import Grid
 from fednews.simulations.cluster.credentials import create
+from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.evaluation import evaluate
 from fednews.simulations.generator import generate
-from fednews.simulations.in_process import InProcess
 from fednews.simulations.mind import read_news
 from fednews.simulations.report.folder import benchmark
 from fednews.simulations.simulation import simulate

@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fednews.client.ledger.spending import Spending
 from fednews.client.policy import Policy
-from fednews.client.spending import Spending
 from fednews.shared.errors import InputError, NetworkError, RefusalError, StorageError
 from fednews.shared.gateway.bundle import Article
 
 if TYPE_CHECKING:
     from fednews.client.client import Client
-    from fednews.client.participation import Outcome
+    from fednews.client.federation.participation import Outcome
 
 __all__ = [
     "Article",

@@ -15,24 +15,29 @@ from typing import Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from fednews.client.connection import Connection, Transfer
-from fednews.client.edition import Edition, MissingFileError, has_departed, own_manifest
-from fednews.client.graph import Stop
-from fednews.client.history import History
-from fednews.client.participation import OPTED_OUT, Outcome, Participation
+from fednews.client.federation.connection import Connection, Transfer
+from fednews.client.federation.fixed_time import on_time
+from fednews.client.federation.participation import OPTED_OUT, Outcome, Participation
+from fednews.client.feed.history import History
+from fednews.client.feed.onnx_graph import Stop
+from fednews.client.feed.published_model import (
+    MissingFileError,
+    PublishedModel,
+    has_departed,
+    own_manifest,
+)
+from fednews.client.feed.ranking import choose
+from fednews.client.feed.recall import recall
+from fednews.client.feed.trends import Trends
+from fednews.client.ledger.spending import Account, Spending
 from fednews.client.policy import Policy
-from fednews.client.ranking import choose
-from fednews.client.recall import recall
-from fednews.client.slot import on_time
-from fednews.client.spending import Account, Spending
 from fednews.client.store import DeviceRecord, open_store
-from fednews.client.trends import Trends
-from fednews.shared.arguments import number, positive_number, switch, whole_number
-from fednews.shared.database import Database
+from fednews.shared.configuration.arguments import number, positive_number, switch, whole_number
 from fednews.shared.errors import InputError, NetworkError, RefusalError, StorageError
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.gateway.bundle import Article
 from fednews.shared.gateway.calls import MAX_WAIT_SECONDS
+from fednews.shared.storage.database import Database
 
 MAX_SHOWN = 10_000
 MAX_ID_LENGTH = 1000
@@ -53,7 +58,7 @@ class Client:
     ) -> None:
         self.policy = policy
         self._store, self._connection, self._token = store, connection, token
-        self._edition: Edition | None = None
+        self._edition: PublishedModel | None = None
         self._syncing = threading.Lock()
         self._background: threading.Thread | None = None
         self._trends = b"", Trends(b"")  # with their file's name
@@ -287,7 +292,7 @@ class Client:
             log.exception("Taking part failed")
             return Outcome.of(error)
 
-    def _sync(self) -> tuple[pb.Notice, Edition]:
+    def _sync(self) -> tuple[pb.Notice, PublishedModel]:
         """From its first message to its last, nothing here reads a click."""
         with self._syncing:
             old = self._current()
@@ -308,8 +313,8 @@ class Client:
                 self._tidy()
             return notice, edition
 
-    def _move_to(self, names: tuple[bytes, bytes], old: Edition | None) -> Edition:
-        edition = Edition.download(self._store, self._online(), names, old)
+    def _move_to(self, names: tuple[bytes, bytes], old: PublishedModel | None) -> PublishedModel:
+        edition = PublishedModel.download(self._store, self._online(), names, old)
         with self._store.writing() as db:
             edition.adopt(db, old)
         self._edition = edition
@@ -342,14 +347,14 @@ class Client:
             with self._store.writing() as db:
                 db.execute("UPDATE device SET token_hash = ?", (token_hash,))
 
-    def _current(self) -> Edition | None:
+    def _current(self) -> PublishedModel | None:
         """Return the store's edition, which another process may have changed."""
         device, edition = self._device(), self._edition
         if device.manifest and device.model:
             names = device.manifest, device.model
             if not edition or edition.names != names:
                 with suppress(MissingFileError):  # the next sync mends it
-                    edition = self._edition = Edition.load(self._store, names)
+                    edition = self._edition = PublishedModel.load(self._store, names)
         return edition
 
     def _device(self) -> DeviceRecord:

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from fednews.shared.accounting import MIN_EPSILON, Budget, require_small_delta
-from fednews.shared.arguments import number, positive_number, whole_number
+from fednews.shared.configuration.arguments import number, positive_number, whole_number
 from fednews.shared.errors import InputError, RefusalError
-from fednews.shared.mechanism import MAX_COHORT, Mechanism
+from fednews.shared.privacy.accounting import MIN_EPSILON, Budget, require_small_delta
+from fednews.shared.privacy.mechanism import MAX_COHORT, Mechanism
 
 DAY = 86_400
 

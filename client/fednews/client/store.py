@@ -5,7 +5,7 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
-from fednews.shared.database import Database
+from fednews.shared.storage.database import Database
 
 _APPLICATION_ID = int.from_bytes(b"fnws")
 _FORMAT_2 = [

@@ -30,7 +30,7 @@ MAX_LENGTHS = {"id": 1000, "title": 1000, "category": 200, "url": 2000}
 _CONTROL = r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f]"
 
 
-class Catalogue(NamedTuple):
+class ArticleFile(NamedTuple):
     """A file's articles, and an account of how each file was read."""
 
     articles: list[Article]
@@ -42,7 +42,7 @@ def read_article_file(path: Path | str, **options: Any) -> list[Article]:
     return read_catalogue(path, DataOptions.resolve(**options)).articles
 
 
-def read_catalogue(path: Path | str, options: DataOptions) -> Catalogue:
+def read_catalogue(path: Path | str, options: DataOptions) -> ArticleFile:
     """Return a file's articles, without those that cannot be used, and say what was done."""
     path = Path(path)
     if not path.is_file():
@@ -59,7 +59,7 @@ def read_catalogue(path: Path | str, options: DataOptions) -> Catalogue:
         accounts.append(account)
     elif vectors is None and options.vectors not in (None, NONE):
         raise InputError(f"vectors is {options.vectors!r}, and {path} has no such column")
-    return Catalogue(_articles(rows, vectors), accounts)
+    return ArticleFile(_articles(rows, vectors), accounts)
 
 
 def _rows(path: Path, options: DataOptions) -> tuple[TextFile, pl.DataFrame]:

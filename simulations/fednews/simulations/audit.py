@@ -14,14 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv
 
-from fednews.client.ledger import Ledger
-from fednews.server.methods.settings import PRIVATE_METHODS
-from fednews.shared.accounting import require_small_delta
+from fednews.client.ledger.in_memory import Ledger
 from fednews.shared.errors import InputError
-from fednews.shared.mechanism import Mechanism
+from fednews.shared.privacy.accounting import require_small_delta
+from fednews.shared.privacy.mechanism import Mechanism
+from fednews.shared.privacy.randomness import Randomness
 from fednews.shared.progress import Progress, silent
-from fednews.shared.randomness import Randomness
 from fednews.simulations.config import Config
+from fednews.simulations.methods.settings import PRIVATE_METHODS
 
 CONFIDENCE = 0.95
 TRIALS, MAX_TRIALS = 100_000, 5_000_000

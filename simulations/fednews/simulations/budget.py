@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from fednews.server.methods.settings import PRIVATE_METHODS
+from fednews.server.config.settings import Settings
 from fednews.server.service.settings import UNUSED, ServiceSettings
 from fednews.server.service.status import pacing
-from fednews.server.settings import Settings
-from fednews.shared.accounting import require_small_delta
 from fednews.shared.errors import InputError
+from fednews.shared.privacy.accounting import require_small_delta
 from fednews.simulations.config import Config
+from fednews.simulations.methods.settings import PRIVATE_METHODS
 
 # About the default model's. The length enters only through the small cost of rounding.
 TYPICAL_LENGTH = 223

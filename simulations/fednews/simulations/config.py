@@ -8,14 +8,14 @@ import tomli_w
 from pydantic import Field, model_validator
 
 from fednews.client.policy import Policy
-from fednews.server.methods.settings import PRIVATE_METHODS, MethodSettings
-from fednews.server.presets import DEFAULT_MODELS
-from fednews.server.settings import NO_CONTENT, OWN_VECTORS
-from fednews.shared.accounting import MAX_DELTA
+from fednews.server.config.presets import DEFAULT_MODELS
+from fednews.server.config.settings import NO_CONTENT, OWN_VECTORS
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
-from fednews.shared.plan import Plan
+from fednews.shared.privacy.accounting import MAX_DELTA
+from fednews.shared.privacy.plan import Plan
 from fednews.simulations.data.options import DataOptions
+from fednews.simulations.methods.settings import PRIVATE_METHODS, MethodSettings
 
 GROUP_READERS, MAX_GROUPS = 3000, 32
 READERS_AT_A_TIME = 100_000

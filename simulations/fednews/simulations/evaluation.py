@@ -8,25 +8,30 @@ from typing import Any
 import numpy as np
 import torch
 
-from fednews.server.news_model import Encoded
-from fednews.server.plugins import forget_changed
-from fednews.server.recommender import Recommender
-from fednews.server.text_encoder import TextEncoder
-from fednews.server.text_reader import EncodedText
-from fednews.shared.arguments import switch
-from fednews.shared.atomic import atomic_file
+from fednews.server.recommending.news_model import Encoded
+from fednews.server.recommending.recommender import Recommender
+from fednews.server.text.encoder import TextEncoder
+from fednews.server.text.reader import EncodedText
+from fednews.shared.configuration.arguments import switch
+from fednews.shared.configuration.plugins import forget_changed
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
+from fednews.shared.storage.atomic import atomic_file
 from fednews.simulations.config import Config
 from fednews.simulations.data import cuts
 from fednews.simulations.data.dataset import Dataset, Part, Split, for_scoring
 from fednews.simulations.data.options import TABLE_OPTIONS, DataOptions
-from fednews.simulations.feed_metrics import Scores, break_down, describe_feeds, distinct_ranks
 from fednews.simulations.log import Log
-from fednews.simulations.metrics import measure
-from fednews.simulations.replay import replay
 from fednews.simulations.run_folder import CONFIG, REPORT, read_report
-from fednews.simulations.scoring import on_their_devices, score
+from fednews.simulations.scoring.feed_metrics import (
+    Scores,
+    break_down,
+    describe_feeds,
+    distinct_ranks,
+)
+from fednews.simulations.scoring.metrics import measure
+from fednews.simulations.scoring.replay import replay
+from fednews.simulations.scoring.scores import on_their_devices, score
 
 
 def evaluate(

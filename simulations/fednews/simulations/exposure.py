@@ -8,21 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fednews.server.hardware import Hardware
-from fednews.server.learner import Learner
-from fednews.server.news_model import Encoded
-from fednews.server.recommender import Recommender
+from fednews.server.recommending.news_model import Encoded
+from fednews.server.recommending.recommender import Recommender
+from fednews.server.training.learner import Learner
 from fednews.shared.errors import InputError
+from fednews.shared.privacy.randomness import Randomness
 from fednews.shared.progress import Progress, silent
-from fednews.shared.randomness import Randomness
-from fednews.shared.rounds import Task
+from fednews.shared.protocol.rounds import Task
 from fednews.simulations import training
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
-from fednews.simulations.examples import Examples
+from fednews.simulations.devices.examples import Examples
+from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.generator import demo_data
 from fednews.simulations.log import Log
-from fednews.simulations.task_clients import EfficientFedRecClients
-from fednews.simulations.virtual_clients import VirtualClients
+from fednews.simulations.methods.task_clients import EfficientFedRecClients
 
 READERS, TARGETS = 1000, 200
 Suspicion = NDArray[np.float32]  # [targets, articles]: the server's score for each

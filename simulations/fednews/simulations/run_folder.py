@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from fednews.server.recommender import WEIGHTS, Recommender
-from fednews.shared.atomic import atomic_folder, is_vacant
+from fednews.server.recommending.recommender import WEIGHTS, Recommender
 from fednews.shared.errors import InputError
+from fednews.shared.storage.atomic import atomic_folder, is_vacant
 from fednews.simulations.config import Config
 
 FORMAT = 2

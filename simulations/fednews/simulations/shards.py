@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fednews.shared.atomic import atomic_folder, require_vacant
 from fednews.shared.errors import InputError
+from fednews.shared.storage.atomic import atomic_folder, require_vacant
 from fednews.simulations.data.dataset import CONDITIONS_FILE, Dataset, Part
 from fednews.simulations.data.options import DataOptions
-from fednews.simulations.mind_writer import write_articles, write_log
+from fednews.simulations.generator.mind_writer import write_articles, write_log
 
 
 def shard(

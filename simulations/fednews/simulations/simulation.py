@@ -6,27 +6,27 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from fednews.server.checkpoint import open_checkpoint
+from fednews.server.config.settings import NO_CONTENT, OWN_VECTORS
 from fednews.server.hardware import Hardware
-from fednews.server.methods.method import RemoteTransport, SimulatedTransport
-from fednews.server.methods.settings import PRIVATE_METHODS
 from fednews.server.models.architecture import architecture
-from fednews.server.plugins import code_fingerprint, forget_changed
-from fednews.server.recommender import Recommender
-from fednews.server.settings import NO_CONTENT, OWN_VECTORS
-from fednews.shared.arguments import switch
+from fednews.server.recommending.recommender import Recommender
+from fednews.server.training.checkpoint import open_checkpoint
 from fednews.shared.catalogue import Articles
+from fednews.shared.configuration.arguments import switch
+from fednews.shared.configuration.plugins import code_fingerprint, forget_changed
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 from fednews.simulations import run_folder
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset, Part
+from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.evaluation import all_metrics, encode_for_scoring, reader_scores
-from fednews.simulations.feed_metrics import Scores
-from fednews.simulations.in_process import InProcess
 from fednews.simulations.log import Log
-from fednews.simulations.methods import SERVERS, check_pairing
-from fednews.simulations.replay import replay
+from fednews.simulations.methods.method import RemoteTransport, SimulatedTransport
+from fednews.simulations.methods.registry import SERVERS, check_pairing
+from fednews.simulations.methods.settings import PRIVATE_METHODS
+from fednews.simulations.scoring.feed_metrics import Scores
+from fednews.simulations.scoring.replay import replay
 from fednews.simulations.training import Report, fit, floor_of, untrained
 
 _CONTENT = {OWN_VECTORS: "own vectors", NO_CONTENT: "none"}

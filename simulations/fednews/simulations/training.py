@@ -4,23 +4,23 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from fednews.server.checkpoint import Unsaved
-from fednews.server.given_vectors import open_encoder
 from fednews.server.hardware import Hardware
-from fednews.server.methods.method import NO_PRIVACY, Method, SimulatedTransport
 from fednews.server.models.architecture import architecture, trainable
-from fednews.server.news_model import Encoded, NewsModel
-from fednews.server.recommender import Recommender
-from fednews.server.round_loop import train
-from fednews.server.text_encoder import TextEncoder
-from fednews.server.text_reader import TextReader
+from fednews.server.recommending.news_model import Encoded, NewsModel
+from fednews.server.recommending.recommender import Recommender
+from fednews.server.text.encoder import TextEncoder
+from fednews.server.text.given_vectors import open_encoder
+from fednews.server.text.reader import TextReader
+from fednews.server.training.checkpoint import NoCheckpoint
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
-from fednews.simulations.central import train_central
 from fednews.simulations.config import Config
 from fednews.simulations.log import Log
-from fednews.simulations.methods import SERVERS
+from fednews.simulations.methods.central import train_central
+from fednews.simulations.methods.method import NO_PRIVACY, Method, SimulatedTransport
+from fednews.simulations.methods.registry import SERVERS
+from fednews.simulations.methods.round_loop import train
 
 Report = dict[str, Any]
 STAND_IN_TIMES = "publication times, taken to be the hour when each article was first shown"
@@ -54,7 +54,7 @@ def fit(
     encoded: Encoded,
     config: Config,
     readers: SimulatedTransport | Log,
-    checkpoint: Unsaved,
+    checkpoint: NoCheckpoint,
     progress: Progress,
     conditions: Sequence[str] = (),
 ) -> Report:
@@ -96,7 +96,7 @@ def _why_nothing_was_learnt(config: Config) -> str:
     return f"every round was abandoned, so nothing was learnt. {advice}"
 
 
-def _federated(method: Method, checkpoint: Unsaved, progress: Progress) -> Report:
+def _federated(method: Method, checkpoint: NoCheckpoint, progress: Progress) -> Report:
     train(method, checkpoint, progress)
     tally, (each_round, once) = checkpoint.tally, method.traffic()
     return {

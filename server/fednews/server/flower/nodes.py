@@ -12,11 +12,11 @@ from flwr.serverapp import Grid
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
+from fednews.server.config.settings import Settings
 from fednews.server.flower.records import LACKS_SET_UP, NODE_ERROR, SET_UPS, pack, unpack
-from fednews.server.settings import Settings
 from fednews.shared.errors import InputError
-from fednews.shared.plan import Cohort
-from fednews.shared.wire_pb2 import HostRoster
+from fednews.shared.privacy.plan import Cohort
+from fednews.shared.protocol.wire_pb2 import HostRoster
 
 
 @dataclass

@@ -10,13 +10,21 @@ import numpy as np
 from flwr.serverapp import Grid
 from google.protobuf.message import DecodeError
 
+from fednews.server.config.settings import Settings
 from fednews.server.flower.nodes import Nodes
-from fednews.server.news_model import Encoded
-from fednews.server.recommender import WEIGHTS, Recommender
-from fednews.server.secure_round import secure_sums
-from fednews.server.settings import Settings
-from fednews.shared import wire
-from fednews.shared.rounds import NoisySum, PlainSum, Publication, Replies, Requests, Round, Task
+from fednews.server.recommending.news_model import Encoded
+from fednews.server.recommending.recommender import WEIGHTS, Recommender
+from fednews.server.training.secure_round import secure_sums
+from fednews.shared.protocol import wire
+from fednews.shared.protocol.rounds import (
+    NoisySum,
+    PlainSum,
+    Publication,
+    Replies,
+    Requests,
+    Round,
+    Task,
+)
 
 
 class FlowerTransport:

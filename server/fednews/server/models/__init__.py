@@ -8,8 +8,8 @@ from fednews.server.models.layers import (
     SelfAttention,
     dot_scores,
 )
-from fednews.server.shelf import News
-from fednews.server.text import Sizes, Text
+from fednews.server.recommending.article_table import News
+from fednews.server.text.inputs import Sizes, Text
 
 __all__ = [
     "Architecture",

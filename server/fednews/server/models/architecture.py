@@ -6,9 +6,9 @@ from importlib import import_module
 
 from torch import nn
 
-from fednews.server.plugins import load_named
-from fednews.server.presets import MODELS
-from fednews.server.text import Sizes
+from fednews.server.config.presets import MODELS
+from fednews.server.text.inputs import Sizes
+from fednews.shared.configuration.plugins import load_named
 
 
 @dataclass(frozen=True)

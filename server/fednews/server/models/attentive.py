@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from fednews.server.models.architecture import Architecture
-from fednews.server.shelf import News
+from fednews.server.recommending.article_table import News
 
 
 class AttentiveUser(nn.Module):

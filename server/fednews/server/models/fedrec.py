@@ -11,8 +11,8 @@ from fednews.server.models.layers import (
     Recurrent,
     dot_scores,
 )
-from fednews.server.shelf import News
-from fednews.server.text import Sizes, Text
+from fednews.server.recommending.article_table import News
+from fednews.server.text.inputs import Sizes, Text
 
 HEADS, DIM, RECENT = 20, 400, 20
 

@@ -10,8 +10,8 @@ from fednews.server.models.layers import (
     dot_scores,
     glorot,
 )
-from fednews.server.shelf import News
-from fednews.server.text import Sizes, Text
+from fednews.server.recommending.article_table import News
+from fednews.server.text.inputs import Sizes, Text
 
 DIM, CORRUPTION = 256, 0.3
 

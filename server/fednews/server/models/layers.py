@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from fednews.server.shelf import News
+from fednews.server.recommending.article_table import News
 
 
 def glorot(inputs: int, outputs: int) -> nn.Linear:

@@ -9,8 +9,8 @@ from fednews.server.models.layers import (
     Recurrent,
     dot_scores,
 )
-from fednews.server.shelf import News
-from fednews.server.text import Sizes, Text
+from fednews.server.recommending.article_table import News
+from fednews.server.text.inputs import Sizes, Text
 
 FILTERS, LABEL = 300, 50
 DIM = FILTERS + 2 * LABEL

@@ -9,8 +9,8 @@ from fednews.server.models.layers import (
     Pooling,
     dot_scores,
 )
-from fednews.server.shelf import News
-from fednews.server.text import Sizes, Text
+from fednews.server.recommending.article_table import News
+from fednews.server.text.inputs import Sizes, Text
 
 DIM, LABEL = 400, 100
 

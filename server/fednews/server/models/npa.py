@@ -4,8 +4,8 @@ from torch import Tensor, nn
 
 from fednews.server.models.architecture import Architecture
 from fednews.server.models.layers import PooledConvolution, Pooling, dot_scores
-from fednews.server.shelf import News
-from fednews.server.text import Sizes, Text
+from fednews.server.recommending.article_table import News
+from fednews.server.text.inputs import Sizes, Text
 
 DIM, PERSONAL = 400, 50
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from fednews.server.models.architecture import Architecture
 from fednews.server.models.layers import Pooling, glorot
 from fednews.server.models.nrms import UserEncoder
-from fednews.server.text import Sizes, Text
+from fednews.server.text.inputs import Sizes, Text
 
 HEADS, DIM = 20, 400
 

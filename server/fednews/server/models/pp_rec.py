@@ -10,8 +10,8 @@ from fednews.server.models.layers import (
     Pooling,
     dot_scores,
 )
-from fednews.server.shelf import News
-from fednews.server.text import Sizes, Text
+from fednews.server.recommending.article_table import News
+from fednews.server.text.inputs import Sizes, Text
 
 HEADS, DIM, HIDDEN = 20, 400, 100
 AGES = 24  # buckets, three for each doubling of the hours

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from fednews.server.models.architecture import Architecture
 from fednews.server.models.attentive import AttentiveUser
-from fednews.server.shelf import News
+from fednews.server.recommending.article_table import News
 
 # Scores are learnt for the ages 0, 1, 3, 7, 15 and 31 hours, and interpolated between them. All
 # older articles count as the last: drawn negatives are never older than two days, and a model must

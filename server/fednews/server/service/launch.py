@@ -11,15 +11,15 @@ from filelock import FileLock, Timeout
 
 from fednews.server.service import articles
 from fednews.server.service.endpoint import Endpoint
-from fednews.server.service.schedule import abandon_running
+from fednews.server.service.rounds.schedule import abandon_running
 from fednews.server.service.settings import MODEL_OPTIONS, PROMISE_OPTIONS, ServiceSettings
 from fednews.server.service.state import State, fact, set_fact
 from fednews.server.service.versions import Version
-from fednews.shared.accounting import require_small_delta
-from fednews.shared.arguments import switch
+from fednews.shared.configuration.arguments import switch
 from fednews.shared.errors import InputError
 from fednews.shared.gateway.bundle import Article
 from fednews.shared.gateway.calls import MAX_SLOTS
+from fednews.shared.privacy.accounting import require_small_delta
 from fednews.shared.progress import Progress, silent
 
 

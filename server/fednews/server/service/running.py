@@ -14,18 +14,18 @@ from prometheus_client import CollectorRegistry, start_http_server
 
 from fednews.server.service.clock import mend_future_times
 from fednews.server.service.endpoint import OPTIONS, Endpoint
-from fednews.server.service.gateway import Gateway
-from fednews.server.service.lobby import Lobby
-from fednews.server.service.metrics import Metrics
-from fednews.server.service.offers import round_call, window_call
-from fednews.server.service.publisher import Published, Publisher
-from fednews.server.service.schedule import Slot
+from fednews.server.service.gateway.handlers import Gateway
+from fednews.server.service.gateway.lobby import Lobby
+from fednews.server.service.gateway.metrics import PrometheusMetrics
+from fednews.server.service.publishing.publisher import Published, Publisher
+from fednews.server.service.publishing.trainer import Trainer
+from fednews.server.service.rounds.offers import round_call, window_call
+from fednews.server.service.rounds.schedule import Slot
+from fednews.server.service.rounds.windows import window_now
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State, fact, set_fact
-from fednews.server.service.trainer import Trainer
 from fednews.server.service.troubles import Troubles
 from fednews.server.service.versions import is_fit_to_train
-from fednews.server.service.windows import window_now
 from fednews.shared.errors import InputError, StorageError
 from fednews.shared.gateway import calls
 from fednews.shared.gateway import gateway_pb2 as pb
@@ -202,7 +202,9 @@ class Server:
     def _serve_metrics(self, address: str, cleanup: ExitStack) -> None:
         host, port = calls.split_address(address)
         registry = CollectorRegistry()
-        registry.register(Metrics(self._state, self._gateway, self._lobbies, self._troubles))
+        registry.register(
+            PrometheusMetrics(self._state, self._gateway, self._lobbies, self._troubles)
+        )
         try:
             server, _ = start_http_server(port, host.strip("[]"), registry)
         except OSError as error:

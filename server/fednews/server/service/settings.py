@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from fednews.server.durations import Duration, duration
-from fednews.server.settings import Settings
+from fednews.server.config.durations import Duration, duration
+from fednews.server.config.settings import Settings
 from fednews.shared.gateway.bundle import MAX_DIM
 from fednews.shared.gateway.calls import MAX_STAGE_SECONDS, MAX_WAIT_SECONDS
 

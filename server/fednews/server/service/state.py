@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from fednews.server.service.settings import ServiceSettings
-from fednews.shared.atomic import require_vacant
-from fednews.shared.database import Database
 from fednews.shared.errors import InputError
+from fednews.shared.storage.atomic import require_vacant
+from fednews.shared.storage.database import Database
 
 _APPLICATION_ID = int.from_bytes(b"fnsv")
 _FORMAT_2 = [

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from fednews.server.service.articles import count_live
 from fednews.server.service.roster import count_enrolled
-from fednews.server.service.schedule import Slot
+from fednews.server.service.rounds.schedule import Slot
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State, fact, stored_settings
 from fednews.server.service.versions import is_fit_to_train

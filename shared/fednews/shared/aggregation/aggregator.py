@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from fednews.shared import wire
 from fednews.shared.aggregation import framing, keys, shamir
 from fednews.shared.aggregation import messages_pb2 as pb
+from fednews.shared.aggregation.masked_mechanism import MaskedMechanism
 from fednews.shared.errors import RefusalError
-from fednews.shared.mechanism import Mechanism
-from fednews.shared.rounds import NoisySum
+from fednews.shared.protocol import wire
+from fednews.shared.protocol.rounds import NoisySum
 
 # Other sets of shares to try, when a wrong share spoils a secret.
 REBUILD_TRIES = 64
@@ -28,7 +28,7 @@ class Aggregator:
     """
 
     def __init__(
-        self, mechanism: Mechanism, identities: Mapping[int, bytes], weights_hash: bytes
+        self, mechanism: MaskedMechanism, identities: Mapping[int, bytes], weights_hash: bytes
     ) -> None:
         """`identities` has each member's Ed25519 key, under the number that the caller uses."""
         if len(identities) != mechanism.cohort:

@@ -13,11 +13,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from numpy.typing import NDArray
 
-from fednews.shared import wire
 from fednews.shared.aggregation import framing, keys, shamir
 from fednews.shared.aggregation import messages_pb2 as pb
+from fednews.shared.aggregation.masked_mechanism import MaskedMechanism
 from fednews.shared.errors import RefusalError
-from fednews.shared.mechanism import Mechanism
+from fednews.shared.protocol import wire
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Invitation:
     """The first request. Check it against the policy and charge it before joining."""
 
     round_id: bytes
-    mechanism: Mechanism
+    mechanism: MaskedMechanism
     seat: int
 
     @classmethod

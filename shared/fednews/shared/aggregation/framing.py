@@ -9,12 +9,12 @@ from typing import TypeVar
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from fednews.shared import wire
 from fednews.shared.aggregation import messages_pb2 as pb
 from fednews.shared.aggregation.keys import SEALED_BYTES
+from fednews.shared.aggregation.masked_mechanism import MaskedMechanism
 from fednews.shared.aggregation.shamir import SECRET_BYTES
 from fednews.shared.errors import RefusalError
-from fednews.shared.mechanism import Mechanism
+from fednews.shared.protocol import wire
 
 VERSION = 1
 ROUND_ID_BYTES = 16
@@ -43,7 +43,7 @@ def parse(
     return message
 
 
-def round_terms(round_id: bytes, mechanism: Mechanism, weights_hash: bytes) -> bytes:
+def round_terms(round_id: bytes, mechanism: MaskedMechanism, weights_hash: bytes) -> bytes:
     """Hash what a cohort must agree on. Neighbours sign it, so none can be told different terms."""
     fields = struct.pack("<IdIQIIIII?", *astuple(mechanism))
     return hashlib.sha256(round_id + fields + weights_hash).digest()
@@ -76,18 +76,18 @@ def unpack_seats(bitmap: bytes, cohort: int) -> list[int]:
     return marks
 
 
-def reply_sizes(mechanism: Mechanism) -> list[int]:
+def reply_sizes(mechanism: MaskedMechanism) -> list[int]:
     """Return the bytes of each reply when nobody drops out, which is the most there can be."""
     return [reply.ByteSize() for reply in _blank_round(mechanism)[1]]
 
 
-def round_bytes(mechanism: Mechanism) -> int:
+def round_bytes(mechanism: MaskedMechanism) -> int:
     """Return all that a device receives and sends in the protocol, its masked vector included."""
     requests, replies = _blank_round(mechanism)
     return sum(message.ByteSize() for message in [*requests, *replies])
 
 
-def _blank_round(mechanism: Mechanism) -> tuple[list[pb.Request], list[pb.Reply]]:
+def _blank_round(mechanism: MaskedMechanism) -> tuple[list[pb.Request], list[pb.Reply]]:
     seats, key = range(mechanism.neighbours), bytes(32)
     keys = pb.Keys(mask=key, seal=key, seed_hash=key, signature=bytes(64))
     peers = [pb.Peer(seat=seat, identity=key, keys=keys) for seat in seats]

@@ -17,7 +17,7 @@ STALL_CHANCE = 1e-6
 
 
 @dataclass(frozen=True)
-class Graph:
+class MaskingGraph:
     cohort: int
     neighbours: int  # even, or everyone else
     threshold: int  # shares that rebuild a secret
@@ -37,7 +37,7 @@ class Graph:
 
 
 @cache
-def exposure_chance(graph: Graph, min_survivors: int, colluders: int) -> float:
+def exposure_chance(graph: MaskingGraph, min_survivors: int, colluders: int) -> float:
     """Bound the chance that the server sees more than the sum over all honest survivors.
 
     That takes a device with `threshold` colluding neighbours, or a gap in the ring: half a
@@ -51,7 +51,9 @@ def exposure_chance(graph: Graph, min_survivors: int, colluders: int) -> float:
     return min(1.0, size * float(surrounded + gap))
 
 
-def sparsest_graph(cohort: int, min_survivors: int, colluders: int, chance: float) -> Graph | None:
+def sparsest_graph(
+    cohort: int, min_survivors: int, colluders: int, chance: float
+) -> MaskingGraph | None:
     """Return the graph with the fewest neighbours whose exposure is within `chance`, if any."""
     for neighbours in [*range(2, min(cohort - 1, MAX_NEIGHBOURS + 1), 2), cohort - 1]:
         if neighbours > MAX_NEIGHBOURS:
@@ -59,7 +61,7 @@ def sparsest_graph(cohort: int, min_survivors: int, colluders: int, chance: floa
         too_few = _draws(cohort - 1, min_survivors - 1, neighbours).cumsum()
         threshold = int((cohort * too_few <= STALL_CHANCE).sum())
         if threshold:
-            graph = Graph(cohort, neighbours, threshold)
+            graph = MaskingGraph(cohort, neighbours, threshold)
             if exposure_chance(graph, min_survivors, colluders) <= chance:
                 return graph
     return None

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fednews.shared.aggregation import messages_pb2 as pb
 from fednews.shared.aggregation.shamir import SECRET_BYTES
 from fednews.shared.errors import RefusalError
-from fednews.shared.randomness import key_stream
+from fednews.shared.privacy.randomness import key_stream
 
 SEALED_BYTES = 2 * SECRET_BYTES + 16  # two shares and a tag
 

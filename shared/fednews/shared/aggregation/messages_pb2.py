@@ -22,10 +22,10 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
-from fednews.shared import wire_pb2 as fednews_dot_shared_dot_wire__pb2
+from fednews.shared.protocol import wire_pb2 as fednews_dot_shared_dot_protocol_dot_wire__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n)fednews/shared/aggregation/messages.proto\x12\nfednews.v1\x1a\x19\x66\x65\x64news/shared/wire.proto\"\xc4\x01\n\x07Request\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x10\n\x08round_id\x18\x02 \x01(\x0c\x12$\n\x06invite\x18\x03 \x01(\x0b\x32\x12.fednews.v1.InviteH\x00\x12,\n\nneighbours\x18\x04 \x01(\x0b\x32\x16.fednews.v1.NeighboursH\x00\x12$\n\x05inbox\x18\x05 \x01(\x0b\x32\x13.fednews.v1.LettersH\x00\x12\x13\n\tsurvivors\x18\x06 \x01(\x0cH\x00\x42\x07\n\x05stage\"\xb5\x01\n\x05Reply\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x10\n\x08round_id\x18\x02 \x01(\x0c\x12 \n\x04keys\x18\x03 \x01(\x0b\x32\x10.fednews.v1.KeysH\x00\x12%\n\x06shares\x18\x04 \x01(\x0b\x32\x13.fednews.v1.LettersH\x00\x12\x10\n\x06masked\x18\x05 \x01(\x0cH\x00\x12%\n\x06reveal\x18\x06 \x01(\x0b\x32\x13.fednews.v1.LettersH\x00\x42\x07\n\x05stage\"N\n\x06Invite\x12(\n\tmechanism\x18\x01 \x01(\x0b\x32\x15.fednews.v1.Mechanism\x12\x11\n\x04seat\x18\x02 \x01(\x07H\x00\x88\x01\x01\x42\x07\n\x05_seat\"H\n\x04Keys\x12\x0c\n\x04mask\x18\x01 \x01(\x0c\x12\x0c\n\x04seal\x18\x02 \x01(\x0c\x12\x11\n\tseed_hash\x18\x03 \x01(\x0c\x12\x11\n\tsignature\x18\x04 \x01(\x0c\"T\n\x04Peer\x12\x11\n\x04seat\x18\x01 \x01(\x07H\x00\x88\x01\x01\x12\x10\n\x08identity\x18\x02 \x01(\x0c\x12\x1e\n\x04keys\x18\x03 \x01(\x0b\x32\x10.fednews.v1.KeysB\x07\n\x05_seat\"=\n\nNeighbours\x12\x0e\n\x06joined\x18\x01 \x01(\x07\x12\x1f\n\x05peers\x18\x02 \x03(\x0b\x32\x10.fednews.v1.Peer\"5\n\x06Letter\x12\x11\n\x04seat\x18\x01 \x01(\x07H\x00\x88\x01\x01\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x42\x07\n\x05_seat\".\n\x07Letters\x12#\n\x07letters\x18\x01 \x03(\x0b\x32\x12.fednews.v1.Letter\"\xe5\x02\n\x0b\x44\x65viceState\x12\x10\n\x08round_id\x18\x01 \x01(\x0c\x12\"\n\x06invite\x18\x02 \x01(\x0b\x32\x12.fednews.v1.Invite\x12\r\n\x05terms\x18\x03 \x01(\x0c\x12\x0e\n\x06\x61waits\x18\x04 \x01(\t\x12\x0e\n\x06upload\x18\x05 \x01(\x0c\x12\x13\n\x0bmask_secret\x18\x06 \x01(\x0c\x12\x13\n\x0bseal_secret\x18\x07 \x01(\x0c\x12\x0c\n\x04seed\x18\x08 \x01(\x0c\x12\x31\n\x05pairs\x18\t \x03(\x0b\x32\".fednews.v1.DeviceState.PairsEntry\x1a:\n\x04Pair\x12\x10\n\x08mask_key\x18\x01 \x01(\x0c\x12\x10\n\x08seal_key\x18\x02 \x01(\x0c\x12\x0e\n\x06shares\x18\x03 \x01(\x0c\x1aJ\n\nPairsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.fednews.v1.DeviceState.Pair:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n)fednews/shared/aggregation/messages.proto\x12\nfednews.v1\x1a\"fednews/shared/protocol/wire.proto\"\xc4\x01\n\x07Request\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x10\n\x08round_id\x18\x02 \x01(\x0c\x12$\n\x06invite\x18\x03 \x01(\x0b\x32\x12.fednews.v1.InviteH\x00\x12,\n\nneighbours\x18\x04 \x01(\x0b\x32\x16.fednews.v1.NeighboursH\x00\x12$\n\x05inbox\x18\x05 \x01(\x0b\x32\x13.fednews.v1.LettersH\x00\x12\x13\n\tsurvivors\x18\x06 \x01(\x0cH\x00\x42\x07\n\x05stage\"\xb5\x01\n\x05Reply\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x10\n\x08round_id\x18\x02 \x01(\x0c\x12 \n\x04keys\x18\x03 \x01(\x0b\x32\x10.fednews.v1.KeysH\x00\x12%\n\x06shares\x18\x04 \x01(\x0b\x32\x13.fednews.v1.LettersH\x00\x12\x10\n\x06masked\x18\x05 \x01(\x0cH\x00\x12%\n\x06reveal\x18\x06 \x01(\x0b\x32\x13.fednews.v1.LettersH\x00\x42\x07\n\x05stage\"N\n\x06Invite\x12(\n\tmechanism\x18\x01 \x01(\x0b\x32\x15.fednews.v1.Mechanism\x12\x11\n\x04seat\x18\x02 \x01(\x07H\x00\x88\x01\x01\x42\x07\n\x05_seat\"H\n\x04Keys\x12\x0c\n\x04mask\x18\x01 \x01(\x0c\x12\x0c\n\x04seal\x18\x02 \x01(\x0c\x12\x11\n\tseed_hash\x18\x03 \x01(\x0c\x12\x11\n\tsignature\x18\x04 \x01(\x0c\"T\n\x04Peer\x12\x11\n\x04seat\x18\x01 \x01(\x07H\x00\x88\x01\x01\x12\x10\n\x08identity\x18\x02 \x01(\x0c\x12\x1e\n\x04keys\x18\x03 \x01(\x0b\x32\x10.fednews.v1.KeysB\x07\n\x05_seat\"=\n\nNeighbours\x12\x0e\n\x06joined\x18\x01 \x01(\x07\x12\x1f\n\x05peers\x18\x02 \x03(\x0b\x32\x10.fednews.v1.Peer\"5\n\x06Letter\x12\x11\n\x04seat\x18\x01 \x01(\x07H\x00\x88\x01\x01\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x42\x07\n\x05_seat\".\n\x07Letters\x12#\n\x07letters\x18\x01 \x03(\x0b\x32\x12.fednews.v1.Letter\"\xe5\x02\n\x0b\x44\x65viceState\x12\x10\n\x08round_id\x18\x01 \x01(\x0c\x12\"\n\x06invite\x18\x02 \x01(\x0b\x32\x12.fednews.v1.Invite\x12\r\n\x05terms\x18\x03 \x01(\x0c\x12\x0e\n\x06\x61waits\x18\x04 \x01(\t\x12\x0e\n\x06upload\x18\x05 \x01(\x0c\x12\x13\n\x0bmask_secret\x18\x06 \x01(\x0c\x12\x13\n\x0bseal_secret\x18\x07 \x01(\x0c\x12\x0c\n\x04seed\x18\x08 \x01(\x0c\x12\x31\n\x05pairs\x18\t \x03(\x0b\x32\".fednews.v1.DeviceState.PairsEntry\x1a:\n\x04Pair\x12\x10\n\x08mask_key\x18\x01 \x01(\x0c\x12\x10\n\x08seal_key\x18\x02 \x01(\x0c\x12\x0e\n\x06shares\x18\x03 \x01(\x0c\x1aJ\n\nPairsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.fednews.v1.DeviceState.Pair:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,26 +34,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_DEVICESTATE_PAIRSENTRY']._loaded_options = None
   _globals['_DEVICESTATE_PAIRSENTRY']._serialized_options = b'8\001'
-  _globals['_REQUEST']._serialized_start=85
-  _globals['_REQUEST']._serialized_end=281
-  _globals['_REPLY']._serialized_start=284
-  _globals['_REPLY']._serialized_end=465
-  _globals['_INVITE']._serialized_start=467
-  _globals['_INVITE']._serialized_end=545
-  _globals['_KEYS']._serialized_start=547
-  _globals['_KEYS']._serialized_end=619
-  _globals['_PEER']._serialized_start=621
-  _globals['_PEER']._serialized_end=705
-  _globals['_NEIGHBOURS']._serialized_start=707
-  _globals['_NEIGHBOURS']._serialized_end=768
-  _globals['_LETTER']._serialized_start=770
-  _globals['_LETTER']._serialized_end=823
-  _globals['_LETTERS']._serialized_start=825
-  _globals['_LETTERS']._serialized_end=871
-  _globals['_DEVICESTATE']._serialized_start=874
-  _globals['_DEVICESTATE']._serialized_end=1231
-  _globals['_DEVICESTATE_PAIR']._serialized_start=1097
-  _globals['_DEVICESTATE_PAIR']._serialized_end=1155
-  _globals['_DEVICESTATE_PAIRSENTRY']._serialized_start=1157
-  _globals['_DEVICESTATE_PAIRSENTRY']._serialized_end=1231
+  _globals['_REQUEST']._serialized_start=94
+  _globals['_REQUEST']._serialized_end=290
+  _globals['_REPLY']._serialized_start=293
+  _globals['_REPLY']._serialized_end=474
+  _globals['_INVITE']._serialized_start=476
+  _globals['_INVITE']._serialized_end=554
+  _globals['_KEYS']._serialized_start=556
+  _globals['_KEYS']._serialized_end=628
+  _globals['_PEER']._serialized_start=630
+  _globals['_PEER']._serialized_end=714
+  _globals['_NEIGHBOURS']._serialized_start=716
+  _globals['_NEIGHBOURS']._serialized_end=777
+  _globals['_LETTER']._serialized_start=779
+  _globals['_LETTER']._serialized_end=832
+  _globals['_LETTERS']._serialized_start=834
+  _globals['_LETTERS']._serialized_end=880
+  _globals['_DEVICESTATE']._serialized_start=883
+  _globals['_DEVICESTATE']._serialized_end=1240
+  _globals['_DEVICESTATE_PAIR']._serialized_start=1106
+  _globals['_DEVICESTATE_PAIR']._serialized_end=1164
+  _globals['_DEVICESTATE_PAIRSENTRY']._serialized_start=1166
+  _globals['_DEVICESTATE_PAIRSENTRY']._serialized_end=1240
 # @@protoc_insertion_point(module_scope)

@@ -1,4 +1,4 @@
-from fednews.shared import wire_pb2 as _wire_pb2
+from fednews.shared.protocol import wire_pb2 as _wire_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message

@@ -7,9 +7,9 @@ costs what one upload of `local` does, whatever the history is, and also if ther
 import numpy as np
 from numpy.typing import NDArray
 
-from fednews.shared.accounting import Budget
-from fednews.shared.mechanism import Mechanism
-from fednews.shared.plan import Plan
+from fednews.shared.privacy.accounting import Budget
+from fednews.shared.privacy.mechanism import Mechanism
+from fednews.shared.privacy.plan import Plan
 
 BASIS, VECTORS, QUOTA = 30, 4, 100
 MAX_RECALLED = 1024

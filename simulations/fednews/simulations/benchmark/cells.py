@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fednews.server.given_vectors import open_encoder
 from fednews.server.hardware import Hardware
-from fednews.server.plugins import code_fingerprint
-from fednews.shared.atomic import atomic_file
+from fednews.server.text.given_vectors import open_encoder
+from fednews.shared.configuration.plugins import code_fingerprint
+from fednews.shared.storage.atomic import atomic_file
 from fednews.simulations.benchmark.study import Cell, Result
 from fednews.simulations.data.dataset import Dataset
 

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fednews.server.methods.settings import NOISED_METHODS, TRENDING_METHODS
-from fednews.server.options import Options, spelled_plainly
-from fednews.shared.accounting import require_small_delta
+from fednews.shared.configuration.options import Options, spelled_plainly
 from fednews.shared.errors import InputError
+from fednews.shared.privacy.accounting import require_small_delta
 from fednews.simulations.config import Config
 from fednews.simulations.data.options import DataOptions
+from fednews.simulations.methods.settings import NOISED_METHODS, TRENDING_METHODS
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 MAX_CELLS = 20_000

@@ -8,25 +8,25 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fednews.server.checkpoint import Unsaved
+from fednews.server.config.presets import DEFAULT_MODELS
 from fednews.server.hardware import Hardware
-from fednews.server.news_model import Encoded
-from fednews.server.presets import DEFAULT_MODELS
-from fednews.server.recommender import Recommender
+from fednews.server.recommending.news_model import Encoded
+from fednews.server.recommending.recommender import Recommender
+from fednews.server.training.checkpoint import NoCheckpoint
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 from fednews.simulations.audit import audit
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
 from fednews.simulations.data.options import DataOptions
+from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.evaluation import all_metrics, encode_for_scoring, reader_scores
 from fednews.simulations.exposure import exposure
-from fednews.simulations.feed_metrics import Scores, break_down
-from fednews.simulations.in_process import InProcess
 from fednews.simulations.log import Log
-from fednews.simulations.methods import SERVERS, check_pairing
-from fednews.simulations.metrics import per_impression, scorable
-from fednews.simulations.replay import replay
+from fednews.simulations.methods.registry import SERVERS, check_pairing
+from fednews.simulations.scoring.feed_metrics import Scores, break_down
+from fednews.simulations.scoring.metrics import per_impression, scorable
+from fednews.simulations.scoring.replay import replay
 from fednews.simulations.training import fit, untrained
 
 # No untrained model depends on these, so runs that differ only in them share one.
@@ -78,7 +78,7 @@ class Study:
             config = config.sized_for(log.readers)
             readers = InProcess.of(log, config) if config.method in SERVERS else log
             conditions = self.dataset(config.holdout).conditions
-            facts = fit(recommender, encoded, config, readers, Unsaved(), silent, conditions)
+            facts = fit(recommender, encoded, config, readers, NoCheckpoint(), silent, conditions)
 
         dev, encoded = self.dataset(config.holdout).scoring, self._encoded(start, config.holdout)
         scores = reader_scores(recommender, encoded, dev, (log, config))

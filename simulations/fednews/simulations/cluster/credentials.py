@@ -19,8 +19,8 @@ from cryptography.hazmat.primitives.serialization import (
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from fednews.shared.atomic import atomic_folder, require_vacant
 from fednews.shared.errors import InputError
+from fednews.shared.storage.atomic import atomic_folder, require_vacant
 
 FORMAT = 1
 VALID = timedelta(days=825)

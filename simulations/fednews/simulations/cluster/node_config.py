@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from fednews.client.ledger.on_node import StoredLedger
 from fednews.client.policy import Policy
-from fednews.client.stored_ledger import StoredLedger
 from fednews.shared.errors import InputError
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from fednews.server.plugins import load_named
 from fednews.shared.catalogue import Articles
+from fednews.shared.configuration.plugins import load_named
 from fednews.shared.errors import InputError
 from fednews.simulations import mind
 from fednews.simulations.data import cuts, files, log_cache
@@ -18,7 +18,7 @@ from fednews.simulations.data.formats import adressa, digg, ebnerd, globo, plist
 from fednews.simulations.data.options import NONE, TABLE_OPTIONS, DataOptions
 from fednews.simulations.data.translations import translated
 from fednews.simulations.log import Log
-from fednews.simulations.metrics import scorable
+from fednews.simulations.scoring.metrics import scorable
 
 _FORMATS = {
     "mind": mind.FORMAT,

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import polars as pl
 
-from fednews.shared.decoding import encoding_of
+from fednews.shared.configuration.decoding import encoding_of
 from fednews.shared.errors import InputError
 from fednews.simulations.data.delimited import TextFile
 

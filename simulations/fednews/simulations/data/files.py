@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
-from fednews.shared.decoding import SAMPLE_BYTES, encoding_of
+from fednews.shared.configuration.decoding import SAMPLE_BYTES, encoding_of
 from fednews.shared.errors import InputError
 
 Place = Path | zipfile.Path

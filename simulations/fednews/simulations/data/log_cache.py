@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fednews.server.encoding_cache import cache_folder
-from fednews.shared.atomic import atomic_file
 from fednews.shared.catalogue import Articles
+from fednews.shared.storage.atomic import atomic_file
+from fednews.shared.storage.cache import cache_folder
 from fednews.simulations.data import files
 from fednews.simulations.data.account import Account
 from fednews.simulations.data.files import Place

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fednews.shared.trending import article_keys
+from fednews.shared.protocol.trending import article_keys
 from fednews.simulations.log import BLOCK_ROWS, Ragged
 
 NEGATIVES = 20

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from fednews.server.options import Options
+from fednews.shared.configuration.options import Options
 
 FORMATS = ("mind", "ebnerd", "globo", "digg", "publisher", "adressa", "plista")
 EVENT_ROLES = ("reader", "article", "time", "impression", "clicked")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tomli_w
 
-from fednews.shared.atomic import atomic_folder, require_vacant
+from fednews.shared.storage.atomic import atomic_folder, require_vacant
 from fednews.simulations.config import Config
 
 _ENTRY = """from fednews.simulations.flower.node import app as client_app

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 from flwr.app import Context
 
-from fednews.client.devices import Devices, Gradients, no_gradients
-from fednews.shared import wire
-from fednews.shared.atomic import atomic_file
+from fednews.client.federation.devices import Devices, Gradients, no_gradients
 from fednews.shared.errors import InputError
-from fednews.shared.wire_pb2 import HostRoster
+from fednews.shared.protocol import wire
+from fednews.shared.protocol.wire_pb2 import HostRoster
+from fednews.shared.storage.atomic import atomic_file
 from fednews.simulations.cluster.node_config import NodeConfig
 from fednews.simulations.flower.node_state import resume_rounds, suspend_rounds
 
@@ -82,7 +82,7 @@ class DeployedNode:
 
     def _gradients(self) -> Gradients:
         from fednews.server.hardware import Hardware
-        from fednews.simulations.virtual_clients import VirtualClients
+        from fednews.simulations.devices.virtual_clients import VirtualClients
 
         publication = wire.decode_publication(self._publication.read_bytes())
         try:

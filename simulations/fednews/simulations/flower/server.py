@@ -14,7 +14,7 @@ def main(grid: Grid, context: Context) -> None:
     # Late, because nodes load this module too, in a new process for each message.
     from fednews.server.flower.transport import FlowerTransport
     from fednews.server.hardware import Hardware
-    from fednews.simulations.display import ConsoleProgress, plain_console, show_run
+    from fednews.simulations.cli.display import ConsoleProgress, plain_console, show_run
     from fednews.simulations.flower.job import Job
     from fednews.simulations.simulation import simulate
 

@@ -11,21 +11,21 @@ from flwr.app import Context
 
 from fednews.server.flower.records import SET_UPS, LacksSetUpError, pack, unpack
 from fednews.server.hardware import Hardware
-from fednews.server.recommender import WEIGHTS, Recommender
-from fednews.shared import wire
-from fednews.shared.wire_pb2 import HostRoster
+from fednews.server.recommending.recommender import WEIGHTS, Recommender
+from fednews.shared.protocol import wire
+from fednews.shared.protocol.wire_pb2 import HostRoster
 from fednews.simulations.data.dataset import Dataset
 from fednews.simulations.data.options import DataOptions
+from fednews.simulations.devices.simulated_devices import SimulatedDevices
+from fednews.simulations.devices.trend_clients import TrendClients
+from fednews.simulations.devices.trending_devices import TrendingDevices
+from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.evaluation import reader_scores
 from fednews.simulations.flower.job import Job
 from fednews.simulations.flower.node_state import resume_rounds, suspend_rounds
-from fednews.simulations.host import Host
 from fednews.simulations.log import Log
-from fednews.simulations.methods import task_clients
-from fednews.simulations.replay_host import ReplayHost
-from fednews.simulations.task_clients import TaskClients
-from fednews.simulations.trend_clients import TrendClients
-from fednews.simulations.virtual_clients import VirtualClients
+from fednews.simulations.methods.registry import task_clients
+from fednews.simulations.methods.task_clients import TaskClients
 
 _held: dict[bytes, bytes] = {}  # this worker's set-up, by its name
 
@@ -76,15 +76,15 @@ class SimulatedNode:
         _held.clear()
         _held[name] = content
 
-    def _host(self) -> Host:
+    def _host(self) -> SimulatedDevices:
         job, state, secret = self._job, self._state, unpack(self._state, "secret")
         if (name := unpack(state, "set-up")) and name not in _held:
             raise LacksSetUpError
         if name.startswith(b"replay"):
             clients = _trend_clients(job, _held[name])
-            return ReplayHost(clients, self._own(clients.log), job.config, secret)
+            return TrendingDevices(clients, self._own(clients.log), job.config, secret)
         log = _dataset(job.data, job.config.reading).training
-        host = Host(log, self._own(log), job.config, secret)
+        host = SimulatedDevices(log, self._own(log), job.config, secret)
         if name.startswith(b"publish"):
             host.clients = _clients(job, _held[name])
         if name.startswith(b"share"):

@@ -7,16 +7,16 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fednews.server.plugins import forget_changed
-from fednews.shared.atomic import atomic_file, is_vacant
+from fednews.shared.configuration.plugins import forget_changed
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
+from fednews.shared.storage.atomic import atomic_file, is_vacant
 from fednews.simulations.benchmark.cells import Fingerprints
 from fednews.simulations.benchmark.grid import Grid
 from fednews.simulations.benchmark.study import Study
 from fednews.simulations.benchmark.sweep import Sweep
 from fednews.simulations.benchmark.workers import workers
-from fednews.simulations.display import part_text
+from fednews.simulations.cli.display import part_text
 from fednews.simulations.report.page import compose
 
 FIGURES = ("epsilon", "replay", "population", "bytes")

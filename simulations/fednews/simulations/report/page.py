@@ -13,11 +13,11 @@ import tomli_w
 from fednews.simulations.benchmark.cells import LIBRARIES
 from fednews.simulations.benchmark.grid import Grid
 from fednews.simulations.benchmark.sweep import Findings
-from fednews.simulations.replay import ASSUMES
 from fednews.simulations.report import tables
 from fednews.simulations.report.answer import answers
 from fednews.simulations.report.estimates import Estimate, estimate
 from fednews.simulations.report.figures import Figures
+from fednews.simulations.scoring.replay import ASSUMES
 
 # Whom each method trusts, and what its server sees.
 TRUST = {

@@ -10,7 +10,7 @@ from typing import Any
 from fednews.simulations.benchmark.grid import Row
 from fednews.simulations.benchmark.study import Result
 from fednews.simulations.benchmark.sweep import Findings
-from fednews.simulations.display import METRICS
+from fednews.simulations.cli.display import METRICS
 from fednews.simulations.report.estimates import Estimate, Interval
 
 FEED = ("diversity", "novelty", "coverage")

@@ -1,0 +1,22 @@
+"""The tests' local servers and devices, which benchmarks time too."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"))
+
+from cohort import LiveCohort
+from local_flower import simulator, wait_until
+from local_gateway import FEDNEWS, before_sending, drop_out, metered, serving, start_server
+
+__all__ = [
+    "FEDNEWS",
+    "LiveCohort",
+    "before_sending",
+    "drop_out",
+    "metered",
+    "serving",
+    "simulator",
+    "start_server",
+    "wait_until",
+]

@@ -1,0 +1,1 @@
+"""Taking part in rounds: the connection to the server, and secure aggregation."""

@@ -1,0 +1,78 @@
+"""The server's model, as a device runs it: weights, two graphs, and inputs of a fixed shape."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fednews.client.feed.catalogue import Catalogue
+from fednews.client.feed.history import Example
+from fednews.client.feed.onnx_graph import OnnxGraph, Stop
+from fednews.shared.catalogue import InputShape
+from fednews.shared.errors import RefusalError
+from fednews.shared.gateway import gateway_pb2 as pb
+from fednews.shared.gateway.bundle import Vectors
+from fednews.shared.gateway.calls import MAX_SLOTS
+
+
+class Model:
+    def __init__(self, message: pb.Model, score: OnnxGraph, update: OnnxGraph) -> None:
+        self.number = message.number
+        self.shape = shape = InputShape(message.history, message.impressions, message.candidates)
+        self._block, self._score, self._update = message.block, score, update
+        slots = max(shape.impressions * (shape.history + shape.candidates), self._block)
+        sizes = shape.history, shape.impressions, shape.clicks, self._block
+        if min(sizes) < 1 or slots > MAX_SLOTS or len(message.weights) % 4:
+            raise RefusalError("the model's inputs or weights have a shape that is not allowed")
+        self.weights = np.frombuffer(message.weights, "<f4")
+
+    def scores(
+        self,
+        catalogue: Catalogue,
+        history: Vectors,
+        candidates: NDArray[np.int64],
+        stop: Stop | None = None,
+    ) -> NDArray[np.float32]:
+        """Score rows of the catalogue. `history` has a row for each of the shape's slots."""
+        start, block = self.shape.history, self._block
+        slots = Vectors.empty(start + block, catalogue.dim)
+        slots.put(slice(start), history)
+        inputs = {name: array[None] for name, array in slots._asdict().items()}
+        scores = np.empty(len(candidates) + block, np.float32)
+        stop = stop or Stop()
+        for first in range(0, len(candidates), block):
+            stop.check()
+            part = slice(first, first + block)
+            slots.put(slice(start, None), catalogue.vectors(candidates[part], block))
+            scores[part] = self._score.run({"weights": self.weights, **inputs}, block, stop)
+        return scores[: len(candidates)]
+
+    def update(
+        self,
+        catalogue: Catalogue,
+        kept: Mapping[str, bytes],
+        examples: Sequence[Example],
+        length: int,
+        stop: Stop | None = None,
+    ) -> NDArray[np.float32]:
+        """Return the vector that a round would clip, noise and mask."""
+        shape = self.shape
+        width = shape.history + shape.candidates
+        slots = Vectors.empty(shape.impressions * width, catalogue.dim)
+        clicked = np.zeros((shape.impressions, shape.candidates), np.float32)
+        stop = stop or Stop()
+        for i, example in enumerate(examples):
+            stop.check()
+            middle = i * width + shape.history
+            history = catalogue.gather(example.history, shape.history, kept)
+            slots.put(slice(i * width, middle), history)
+            candidates = catalogue.gather(example.candidates, shape.candidates, kept)
+            slots.put(slice(middle, middle + shape.candidates), candidates)
+            clicked[i, : len(example.clicked)] = example.clicked
+        inputs = {
+            name: array.reshape(shape.impressions, width, *array.shape[1:])
+            for name, array in slots._asdict().items()
+        }
+        return self._update.run(
+            {"weights": self.weights, "clicked": clicked, **inputs}, length, stop
+        )

@@ -1,0 +1,1 @@
+"""The options of training, which simulations and real servers share."""

@@ -1,0 +1,70 @@
+"""All that a device computes: held vectors, moved by the round's adapter, into the user model."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from torch import Tensor, nn
+from torch.nn.functional import embedding, softplus
+
+from fednews.server.models.architecture import architecture
+from fednews.server.recommending.article_table import ABSENT, ArticleTable, News
+from fednews.shared.catalogue import MAX_CLICKS, Epoch
+
+
+class Batch(NamedTuple):
+    history: Tensor  # [readers, impressions or 1 for all of them, history]
+    candidates: Tensor  # [readers, impressions, candidates]
+    clicked: Tensor  # [readers, impressions, candidates]
+    ages: Tensor | None = None  # of the candidates, in hours
+    personal: Tensor | None = None  # [readers, impressions, size]
+    memo: list[object] | None = None
+
+    def with_context(self, history: News, candidates: News) -> tuple[News, News]:
+        history = replace(history, personal=self.personal, memo=self.memo)
+        return history, replace(candidates, ages=self.ages)
+
+    def adapted(self, article_table: ArticleTable, adapter: nn.Linear | None) -> tuple[News, News]:
+        """Return the history and the candidates, moved by a linear map of their basis rows."""
+        history, candidates = self.with_context(
+            article_table[self.history], article_table[self.candidates]
+        )
+        if adapter is not None:
+            candidates = candidates.shifted(adapter(embedding(self.candidates, article_table.rows)))
+            if adapter.out_features > 1:  # the appeal of a past click is not read
+                history = history.shifted(adapter(embedding(self.history, article_table.rows)))
+        return history, candidates
+
+
+def click_losses(scores: Tensor, batch: Batch, loss: str = "pairwise") -> Tensor:
+    """Return each reader's loss, as a mean over impressions and then over their clicks.
+
+    "pairwise" is a smooth 1 - AUC. "softmax" sets each click against all that were not clicked.
+    """
+    is_click, places = batch.clicked.float().topk(min(MAX_CLICKS, scores.shape[-1]))
+    is_skip = ((batch.candidates != ABSENT) & ~batch.clicked).float()
+    if loss == "softmax":
+        skips = scores.float().masked_fill(is_skip == 0, -1e4).logsumexp(-1, keepdim=True)
+        each = softplus(skips - scores.float().gather(-1, places))
+        return ((each * is_click).sum(-1) / is_click.sum(-1).clamp(min=1)).mean(-1)
+    scores = 2 * scores.float()
+    # [readers, impressions, clicks, candidates]
+    misorder = softplus(scores[..., None, :] - scores.gather(-1, places)[..., None])
+    total = ((misorder * is_skip[..., None, :]).sum(-1) * is_click).sum(-1)
+    return (total / (is_click.sum(-1) * is_skip.sum(-1)).clamp(min=1)).mean(-1)
+
+
+class DeviceModel(nn.Module):
+    """The gradient of `adapter` is the news gradient, projected and scaled: (Bᵀ G P)ᵀ diag(s)."""
+
+    def __init__(self, model: str, epoch: Epoch) -> None:
+        super().__init__()
+        self.user = architecture(model).user(epoch.codes.shape[1])
+        self.adapter = None
+        if epoch.directions:
+            self.adapter = nn.Linear(epoch.basis.by_category.shape[1], epoch.directions, bias=False)
+        self.eval()
+
+    def forward(self, article_table: ArticleTable, batch: Batch) -> Tensor:
+        """Return the scores: [readers, impressions, candidates]."""
+        scores: Tensor = self.user(*batch.adapted(article_table, self.adapter))
+        return scores

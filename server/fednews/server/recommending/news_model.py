@@ -1,0 +1,215 @@
+"""The news model: a text encoder, a fixed compaction, and a trainable head.
+
+The centring, the components and the basis are fitted to the catalogue's text, never to logs.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize, pad
+
+from fednews.server.config.settings import Settings
+from fednews.server.recommending.article_table import ArticleTable
+from fednews.server.recommending.basis import fit_basis, principal_axes
+from fednews.server.text.encoder import BATCH_TOKENS, States, TextEncoder, UpperLayers
+from fednews.server.text.given_vectors import Encoder
+from fednews.shared.catalogue import Articles, BasisMap, Epoch, dequantise, quantise
+from fednews.shared.errors import InputError
+from fednews.shared.progress import Progress, silent
+
+MAX_CATEGORIES = 64
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A catalogue, after all of the news model that cannot change."""
+
+    ids: list[str]
+    states: States
+    categories: Tensor
+    # If no encoder layer is trained, `states` is the content, and these are the head's inputs.
+    basis_rows: Tensor | None = None
+
+    @cached_property
+    def article_table(self) -> ArticleTable:
+        """The vectors before the head moves them. It needs `basis_rows`."""
+        return ArticleTable.of(pad(self.states.rows, (1, 0)), self.categories, self.basis_rows)
+
+    def chunks(self, among: Tensor | None = None) -> list[Tensor]:
+        """Split the articles, or places in `among`, so that each part needs bounded memory."""
+        lengths = self.states.lengths if among is None else self.states.lengths[among]
+        lengths, order = lengths.sort(stable=True)
+        limit = BATCH_TOKENS * (16 if lengths[-1] == 1 or lengths.is_cuda else 1)
+        counts = (lengths.cumsum(0) // limit).unique_consecutive(return_counts=True)[1]
+        return list(order.split(counts.tolist()))
+
+
+class NewsSide(nn.Module):
+    """Maps articles to their appeal and their content: [..., 1 + dim]."""
+
+    dim: int
+    directions: int  # the values that `private` trains
+    vector_step: float
+    upper: UpperLayers | None
+
+    @property
+    def default(self) -> "NewsModel":
+        raise NotImplementedError
+
+    def encode(self, articles: Articles, progress: Progress = silent) -> Encoded:
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def vectors(self, encoded: Encoded, width: int | None = None) -> Tensor:
+        vectors = torch.empty(
+            len(encoded.ids), width or 1 + self.dim, device=encoded.categories.device
+        )
+        for chunk in encoded.chunks():
+            vectors[chunk] = self(encoded, chunk, width)
+        return vectors
+
+    def epoch(self, encoded: Encoded) -> Epoch:
+        """Return the present vectors, in the form that devices hold."""
+        vectors = self.vectors(encoded).cpu().numpy()
+        codes, steps = quantise(vectors[:, 1:], self.vector_step)
+        return Epoch(
+            ids=encoded.ids,
+            codes=codes,
+            steps=steps,
+            appeal=vectors[:, 0].astype(np.float16),
+            categories=encoded.categories.int().cpu().numpy(),
+            basis=BasisMap(*(part.cpu().numpy() for part in self.default.basis)),
+            directions=self.directions,
+        )
+
+
+class NewsModel(NewsSide):
+    """The head starts at zero, which leaves unit vectors centred on the catalogue's mean."""
+
+    centre: Tensor
+    components: Tensor
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        categories: list[str],
+        directions: int,
+        vector_step: float,
+        fixed: dict[str, Tensor],
+    ) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.categories = categories
+        self.vector_step = vector_step
+        for name in ("centre", "components", *BasisMap._fields):
+            self.register_buffer(name, fixed[name].clone(memory_format=torch.contiguous_format))
+        self.dim, self.directions = self.components.shape[1], directions
+        if directions > (most := 1 + self.dim):
+            raise InputError(f"directions is {directions}, but news vectors have {most} values")
+        self.head = nn.Linear(self.basis.by_category.shape[1], directions, bias=False)
+        nn.init.zeros_(self.head.weight)
+        self.upper = _upper_layers(encoder)
+        self.to(encoder.hardware.device)
+
+    @classmethod
+    def fit(
+        cls, encoder: Encoder, articles: Articles, settings: Settings, progress: Progress
+    ) -> tuple["NewsModel", Encoded]:
+        """Return an untrained model for this catalogue, and the catalogue encoded."""
+        counts = Counter(articles.categories)
+        categories = sorted(counts, key=lambda name: (-counts[name], name))[:MAX_CATEGORIES]
+        encoded = _frozen_part(encoder, categories, articles, progress)
+        encoder.require_readable(encoded.states)
+        pooled = encoded.states.rows
+        if (upper := _upper_layers(encoder)) is not None:
+            chunks = encoded.chunks()
+            with torch.no_grad():
+                pooled = torch.cat([upper(encoded.states, chunk) for chunk in chunks])
+            pooled = pooled[torch.cat(chunks).argsort()]
+        centre = normalize(pooled).mean(0)
+        components = principal_axes(normalize(normalize(pooled) - centre))[1][:, : settings.dim]
+        held = _held(_compact(pooled, centre, components), settings.vector_step)
+        basis = fit_basis(
+            held, encoded.categories, len(categories), settings.components, settings.topics
+        )
+        fixed = {"centre": centre, "components": components, **basis._asdict()}
+        model = cls(encoder, categories, settings.directions, settings.vector_step, fixed)
+        return model, model._finish(encoded)
+
+    @property
+    def default(self) -> "NewsModel":
+        return self
+
+    def number_categories(self, articles: Articles) -> Tensor:
+        return _number(self.categories, articles).to(self.centre.device)
+
+    @property
+    def basis(self) -> BasisMap[Tensor]:
+        return BasisMap(*(self.get_buffer(name) for name in BasisMap._fields))
+
+    def encode(
+        self, articles: Articles, progress: Progress = silent, seen: Sequence[str] = ()
+    ) -> Encoded:
+        """Prepare any articles. Categories that are new since training are numbered as `seen`."""
+        known = [*self.categories, *seen]
+        return self._finish(_frozen_part(self.encoder, known, articles, progress))
+
+    def forward(
+        self, encoded: Encoded, articles: Tensor, width: int | None = None, personal: None = None
+    ) -> Tensor:
+        """Return these articles' vectors, or only their first `width` values."""
+        width = width or 1 + self.dim
+        if self.upper is not None:
+            content = _compact(self.upper(encoded.states, articles), self.centre, self.components)
+            categories = encoded.categories[articles].flatten()
+            rows = self.basis.rows(content.flatten(0, -2), categories).unflatten(0, articles.shape)
+        else:
+            assert encoded.basis_rows is not None
+            content = encoded.states.rows[:, : width - 1][articles]
+            rows = encoded.basis_rows[articles]
+        shift = pad(self.head(rows), (0, width - self.head.out_features))
+        return pad(content[..., : width - 1], (1, 0)) + shift
+
+    def _finish(self, encoded: Encoded) -> Encoded:
+        if self.upper is not None:
+            return encoded
+        if (width := encoded.states.rows.shape[1]) != len(self.centre):
+            raise InputError(
+                f"the articles' vectors have {width} values, and the model's {len(self.centre)}"
+            )
+        content = _compact(encoded.states.rows, self.centre, self.components)
+        # The head reads the rows that devices work out, so that their adapter can follow it.
+        rows = self.basis.rows(_held(content, self.vector_step), encoded.categories)
+        return replace(encoded, states=replace(encoded.states, rows=content), basis_rows=rows)
+
+
+def _upper_layers(encoder: Encoder) -> UpperLayers | None:
+    if isinstance(encoder, TextEncoder) and encoder.trainable_layers:
+        return encoder.upper_layers()
+    return None
+
+
+def _frozen_part(
+    encoder: Encoder, known: list[str], articles: Articles, progress: Progress
+) -> Encoded:
+    categories = _number(known, articles).to(encoder.hardware.device)
+    return Encoded(articles.ids, encoder.states_of(articles, progress), categories)
+
+
+def _number(known: list[str], articles: Articles) -> Tensor:
+    # Categories outside the basis get numbers of their own, so that they still match each other.
+    numbers = {name: i for i, name in enumerate(dict.fromkeys(known + articles.categories))}
+    return torch.tensor([numbers[name] for name in articles.categories])
+
+
+def _held(content: Tensor, step: float) -> Tensor:
+    return torch.from_numpy(dequantise(*quantise(content.cpu().numpy(), step))).to(content)
+
+
+def _compact(pooled: Tensor, centre: Tensor, components: Tensor) -> Tensor:
+    return normalize((normalize(pooled, dim=-1) - centre) @ components, dim=-1)

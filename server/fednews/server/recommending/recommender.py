@@ -1,0 +1,162 @@
+"""A news model with its user model, and the file that holds their weights."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from fednews.server.config.presets import MODELS
+from fednews.server.hardware import Hardware
+from fednews.server.models.architecture import architecture
+from fednews.server.recommending.news_model import Encoded, NewsModel, NewsSide
+from fednews.server.recommending.tower import Tower
+from fednews.server.recommending.weights_file import read_weights, write_weights
+from fednews.server.text.encoder import TextEncoder
+from fednews.server.text.given_vectors import Encoder, open_encoder
+from fednews.server.text.reader import TextReader
+from fednews.shared.catalogue import Articles
+from fednews.shared.errors import InputError
+from fednews.shared.progress import Progress
+
+WEIGHTS = "weights.safetensors"
+
+
+class ReaderVectors(NamedTuple):
+    readers: list[str]
+    vectors: Tensor
+
+
+class Recommender(nn.Module):
+    """The first weights are public, and so follow from `seed` even in a run that has none."""
+
+    def __init__(
+        self,
+        model: str,
+        default: NewsModel,
+        max_history: int,
+        reader: TextReader | None = None,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self.model, self.max_history = model, max_history
+        self.architecture = architecture(model)
+        self.reader_vectors: ReaderVectors | None = None  # only if trained on pooled logs
+        self._reader, self._seed = reader, seed
+        with seeded(seed, torch.device("cpu")):  # layers are made there, and then moved
+            self.news: NewsSide = Tower(default, self.architecture, reader) if reader else default
+            self.user = self.architecture.user(self.news.dim)
+        self.to(default.centre.device).eval()
+
+    def begin(self, catalogue: Articles, progress: Progress) -> Encoded:
+        """Encode the training catalogue, and let the model learn what it can from that alone."""
+        encoded = self.news.encode(catalogue, progress)
+        if isinstance(self.news, Tower):
+            with seeded(self._seed, encoded.categories.device):
+                self.news.pretrain(encoded)
+        return encoded
+
+    def restarted(self, saved: dict[str, Tensor]) -> "Recommender":
+        """Return an untrained one, with the centring and basis of these weights."""
+        own = self.news.default
+        default = _default_news(own.encoder, own.categories, own.vector_step, saved)
+        return Recommender(self.model, default, self.max_history, self._reader, self._seed)
+
+    def copy(self) -> "Recommender":
+        """Return one with weights of its own, and the same frozen parts."""
+        twin = self.restarted(self.state_dict())
+        twin.load_state_dict(self.state_dict())
+        return twin
+
+    def save(self, path: Path, provenance: dict[str, Any]) -> None:
+        """Write the weights. `provenance` says what they were trained on, and how privately."""
+        default, tensors = self.news.default, self.state_dict()
+        encoder = default.encoder
+        description = {
+            "model": self.model,
+            "max_history": self.max_history,
+            "encoder": encoder.name,
+            "encoder_fingerprint": encoder.fingerprint,
+            "encoder_as_declared": encoder.as_declared,
+            "encoder_layers": encoder.trainable_layers,
+            "precision": encoder.hardware.precision,
+            "categories": default.categories,
+            "vector_step": default.vector_step,
+            "text": self._reader and self._reader.description(),
+            "provenance": provenance,
+        }
+        if self.reader_vectors:
+            description["readers"], tensors["reader_vectors"] = self.reader_vectors
+        write_weights(path, description, tensors)
+
+    @staticmethod
+    def read(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        if not (path := folder / WEIGHTS).is_file():
+            raise InputError(f"{folder} is not a run: {path} is missing")
+        return read_weights(path)
+
+    @classmethod
+    def load(
+        cls, folder: Path, device: str, encoder: str | None = None, model: str | None = None
+    ) -> "Recommender":
+        """Read a run's weights. `encoder` names the same encoder, if it has moved since.
+
+        A file never chooses code to run, so a model of the user's own must be named as `model`.
+        """
+        description, weights = cls.read(folder)
+        if description["model"] in MODELS:
+            model = description["model"]
+        elif not model:
+            raise InputError(
+                f"{folder} was trained with the model {description['model']}; "
+                "if you trust that code, give it as the model"
+            )
+        name = encoder or description["encoder"]
+        # A run in fp32 is scored in fp32 everywhere, so that its figures repeat.
+        hardware = Hardware.choose(device, "fp32" if description["precision"] == "fp32" else "auto")
+        # Weights of format 1 were trained on the mean of the tokens, whatever the encoder declared.
+        as_declared = description["format"] > 1 and description["encoder_as_declared"]
+        text_encoder = open_encoder(name, description["encoder_layers"], hardware, as_declared)
+        if text_encoder.fingerprint != description["encoder_fingerprint"]:
+            raise InputError(
+                f"the files of {name} are not those that {folder} was trained with; "
+                "give a folder that holds the original as the encoder"
+            )
+        step, text = description["vector_step"], description["text"]
+        default = _default_news(text_encoder, description["categories"], step, weights)
+        assert model
+        reader = None
+        if text and isinstance(text_encoder, TextEncoder):
+            reader = TextReader.described(text_encoder, architecture(model).reads, text)
+        recommender = cls(model, default, description["max_history"], reader)
+        if "readers" in description:
+            vectors = weights.pop("reader_vectors")
+            recommender.reader_vectors = ReaderVectors(description["readers"], vectors)
+        try:
+            recommender.load_state_dict(weights)
+        except RuntimeError as error:
+            raise InputError(f"the weights in {folder} do not fit the model {model}") from error
+        return recommender
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch for a block on the CPU and `device`, and then restore the caller's generators.
+
+    Only a CUDA device's generator is touched, because even reading one starts CUDA.
+    """
+    is_cuda = device.type == "cuda"
+    with torch.random.fork_rng([device] if is_cuda else []):
+        torch.default_generator.manual_seed(seed)
+        if is_cuda:
+            torch.cuda.manual_seed(seed)
+        yield
+
+
+def _default_news(
+    encoder: Encoder, categories: list[str], vector_step: float, saved: dict[str, Tensor]
+) -> NewsModel:
+    fixed = {name.removeprefix("news.").removeprefix("floor."): t for name, t in saved.items()}
+    return NewsModel(encoder, categories, len(fixed["head.weight"]), vector_step, fixed)

@@ -1,0 +1,81 @@
+"""A published news encoder, in the place of the default news model."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from fednews.server.models.architecture import Architecture
+from fednews.server.recommending.news_model import Encoded, NewsModel, NewsSide
+from fednews.server.text.inputs import Text
+from fednews.server.text.reader import EncodedText, TextReader
+from fednews.shared.catalogue import Articles, Epoch
+from fednews.shared.errors import InputError
+from fednews.shared.progress import Progress, silent
+
+PRETRAINING_STEPS = 200
+# A long list of articles is sorted by length and encoded this many at a time, to pad less.
+GROUP = 256
+
+
+class Tower(NewsSide):
+    """Its articles have no appeal. The default model, untrained, supplies the basis."""
+
+    def __init__(self, floor: NewsModel, architecture: Architecture, reader: TextReader) -> None:
+        super().__init__()
+        assert architecture.news
+        self.floor, self.reader = floor.requires_grad_(False), reader
+        self.dim, self.directions, self.vector_step = architecture.dim, 1 + architecture.dim, 0.0
+        self._sizes = reader.sizes(floor)
+        self.own = architecture.news(self._sizes)
+        self.upper = reader.encoder.upper_layers() if reader.encoder_layers else None
+
+    @property
+    def default(self) -> NewsModel:
+        return self.floor
+
+    def encode(self, articles: Articles, progress: Progress = silent) -> EncodedText:
+        return self.reader.read(
+            articles, self.floor.encode(articles, progress), self._sizes, progress
+        )
+
+    def pretrain(self, encoded: Encoded) -> None:
+        """If the encoder has a loss of its own, descend that on the catalogue, which is public."""
+        assert isinstance(encoded, EncodedText)
+        if loss := getattr(self.own, "pretraining_loss", None):
+            optimiser = torch.optim.Adam(self.own.parameters(), 1e-3)
+            for articles in torch.randint(len(encoded.ids), (PRETRAINING_STEPS, GROUP)):
+                loss(Text(encoded.table, articles.to(encoded.categories.device))).backward()
+                optimiser.step()
+                optimiser.zero_grad()
+
+    def forward(
+        self,
+        encoded: Encoded,
+        articles: Tensor,
+        width: int | None = None,
+        personal: Tensor | None = None,
+    ) -> Tensor:
+        assert isinstance(encoded, EncodedText)
+        if articles.dim() == 1 and len(articles) > GROUP:
+            order = encoded.states.lengths[articles].argsort(stable=True)
+            parts = [self(encoded, articles[group], width) for group in order.split(GROUP)]
+            return torch.cat(parts)[order.argsort()]
+        table = encoded.table
+        if self.upper is not None:
+            table = replace(table, title=partial(self.upper.tokens, encoded.states))
+        content = self.own(Text(table, articles, personal)).float()
+        if content.shape != (*articles.shape, self.dim):
+            raise InputError(
+                f"the news encoder gave {list(content.shape)} for articles {list(articles.shape)} "
+                f"and dim {self.dim}"
+            )
+        return pad(content, (1, 0))[..., :width]
+
+    def epoch(self, encoded: Encoded) -> Epoch:
+        assert encoded.basis_rows is not None
+        rows = encoded.basis_rows.cpu().numpy().astype(np.float16)
+        return replace(super().epoch(encoded), basis_rows=rows)

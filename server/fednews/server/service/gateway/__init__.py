@@ -1,0 +1,1 @@
+"""The server's network face: the calls that devices make, and their limits."""

@@ -1,0 +1,1 @@
+"""Making versions of the model, and the public files that devices fetch."""

@@ -1,0 +1,159 @@
+"""Making versions of the model: the first from the catalogue, and one more from each round."""
+
+import logging
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from fednews.server.config.settings import OWN_VECTORS
+from fednews.server.hardware import Hardware
+from fednews.server.recommending.news_model import NewsModel
+from fednews.server.recommending.recommender import WEIGHTS, Recommender
+from fednews.server.recommending.weights_file import read_weights, write_weights
+from fednews.server.service import articles
+from fednews.server.service.rounds.schedule import Slot
+from fednews.server.service.settings import ServiceSettings
+from fednews.server.service.state import State, fact, set_fact
+from fednews.server.service.versions import Version, is_fixed, next_number
+from fednews.server.text.given_vectors import open_encoder
+from fednews.server.training.learner import Learner
+from fednews.server.training.quality import COUNTERS, Quality
+from fednews.shared.catalogue import Articles
+from fednews.shared.errors import InputError
+from fednews.shared.progress import Progress
+from fednews.shared.storage.atomic import atomic_folder
+
+OPTIMISER = "optimiser.safetensors"
+log = logging.getLogger("fednews")
+
+
+@dataclass
+class Trainer:
+    state: State
+    settings: ServiceSettings
+    start_from: Path | None
+    encoder: str | None  # if it has moved since the weights were saved
+    progress: Progress
+    _base: tuple[int, Recommender] | None = None
+
+    def base(self, version: Version) -> Recommender:
+        """Return the model that makes the vectors which devices hold with this version."""
+        if not self._base or self._base[0] != version.base:
+            folder = self.state.model(version.base)
+            self._base = version.base, Recommender.load(folder, self.settings.device, self.encoder)
+        return self._base[1]
+
+    def refit_if_due(self) -> None:
+        """Make the first model. Until training starts, fit it again as the catalogue grows."""
+        with self.state.database.reading() as db:
+            version = Version.current(db)
+            if version and (is_fixed(db) or version.number + 1 < next_number(db)):
+                return
+            live = articles.count_live(db)
+        if version:
+            has_doubled = live >= 2 * version.articles
+            is_now_enough = version.articles < self.settings.min_articles <= live
+            if not (has_doubled or is_now_enough):
+                return
+        self._fit(version)
+
+    def close_round(self, slot: Slot, version: Version) -> None:
+        """Step on the round's sums. Its end and its model reach the disk together."""
+        with self.state.database.reading() as db:
+            pooled = slot.pooled(db, version.number, len(version.weights) // 4 + COUNTERS)
+        quality = stepped = None
+        if pooled.devices:
+            quality = Quality.read(pooled.mean, pooled.noise, self.settings.clip)
+            learner, done = self._resume(version), slot.number % self.settings.rounds
+            learner.step(pooled.mean[:-COUNTERS], pooled.noise, done / self.settings.rounds)
+            stepped = self._save(learner, version, ends_plan=done + 1 == self.settings.rounds)
+        report = {
+            "devices": pooled.devices,
+            "version": version.number,
+            "quality": quality and asdict(quality),
+        }
+        with self.state.database.writing() as db:
+            slot.close(db, report)
+            if stepped:
+                stepped.add(db, version)
+        log.info("Round %d closed, with %d devices", slot.number + 1, pooled.devices)
+
+    def _fit(self, replaces: Version | None) -> None:
+        settings, catalogue, start = self.settings, self._live(), None
+        if self.start_from:
+            recommender = Recommender.load(self.start_from, settings.device, self.encoder)
+            if recommender.model != settings.model:
+                raise InputError(
+                    f"the SDK runs the model {settings.model}, not {recommender.model}"
+                )
+            encoded = recommender.news.encode(catalogue, self.progress)
+            start = str(self.start_from.resolve())
+        else:
+            # In fp32, so that an article's vector does not depend on which machine encodes it.
+            hardware = Hardware.choose(settings.device, "fp32")
+            encoder = open_encoder(
+                self._encoder_for(catalogue, replaces), settings.encoder_layers, hardware
+            )
+            news, encoded = NewsModel.fit(encoder, catalogue, settings, self.progress)
+            recommender = Recommender(settings.model, news, settings.max_history)
+        version = self._save(Learner(recommender, encoded, settings), None, start=start)
+        with self.state.database.writing() as db:
+            set_fact(db, "start", start)
+            if recommender.news.default.encoder.name == OWN_VECTORS:
+                set_fact(db, "vector_width", len(recommender.news.default.centre))
+            version.add(db, replaces)
+        self._base = version.number, recommender
+
+    def _encoder_for(self, catalogue: Articles, earlier: Version | None) -> str:
+        """A first catalogue that has vectors needs no encoder, unless the operator names one."""
+        if earlier:
+            return self.base(earlier).news.default.encoder.name
+        if catalogue.vectors is not None and not (self.encoder or self.settings.encoder_layers):
+            log.info("Using the articles' own vectors, in place of an encoder")
+            return OWN_VECTORS
+        return self.settings.encoder
+
+    def _resume(self, version: Version) -> Learner:
+        recommender, folder = self.base(version).copy(), self.state.model(version.number)
+        encoded = recommender.news.encode(self._live(), self.progress)
+        learner = Learner(recommender, encoded, self.settings)
+        optimiser = read_weights(folder / OPTIMISER)[1]
+        learner.optimisers.restore(recommender, Recommender.read(folder)[1] | optimiser)
+        return learner
+
+    def _save(
+        self,
+        learner: Learner,
+        parent: Version | None,
+        ends_plan: bool = False,
+        start: str | None = None,
+    ) -> Version:
+        with self.state.database.reading() as db:
+            number, start = next_number(db), start or fact(db, "start")
+        settings, count = self.settings, len(learner.publication.epoch.ids)
+        version = Version(number, number, number, 0, count, b"", time.time())
+        if parent:
+            version = replace(version, fit=parent.fit, steps=parent.steps + 1)
+            # The adapter can follow the head exactly, but not the encoder's layers.
+            ends_epoch = ends_plan or version.steps % settings.epoch_rounds == 0
+            if learner.recommender.news.upper is not None and ends_epoch:
+                learner.begin_epoch()
+            else:
+                version = replace(version, base=parent.base)
+        provenance = {
+            "data": "devices",
+            "method": settings.method,
+            "privacy": settings.model_dump(include={"epsilon", "delta", "repeat"}),
+            "seeded": False,
+            "started_from": start,
+        }
+        with atomic_folder(self.state.model(number), replace=True) as draft:
+            learner.recommender.save(draft / WEIGHTS, provenance)
+            write_weights(draft / OPTIMISER, {}, learner.optimisers.state())
+        return replace(version, weights=learner.device_weights().astype("<f4").tobytes())
+
+    def _live(self) -> Articles:
+        with self.state.database.reading() as db:
+            if not (live := articles.select(db, "standing = 'live'")):
+                raise InputError("the catalogue has no live article")
+        return articles.as_columns(live)

@@ -1,0 +1,66 @@
+"""Secure aggregation with devices that are connected now, and may leave at any moment."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from fednews.shared.aggregation.aggregator import Aggregator
+from fednews.shared.aggregation.masked_mechanism import MaskedMechanism
+from fednews.shared.errors import RefusalError
+from fednews.shared.protocol.rounds import NoisySum
+
+
+@dataclass(eq=False)
+class Guest:
+    """A connected device. `inbox` gets requests to pass on, or the reason for sending it away."""
+
+    identity: bytes
+    min_cohort: int
+    leaves: float  # if it has no seat by then, on the monotonic clock
+    arrived: float = field(default_factory=time.monotonic)
+    inbox: asyncio.Queue[bytes | str] = field(default_factory=asyncio.Queue)
+    cohort: "ConnectedCohort | None" = None
+    is_connected: bool = True
+
+
+class ConnectedCohort:
+    def __init__(self, guests: Sequence[Guest], stage_timeout: float) -> None:
+        self.guests = {guest: member for member, guest in enumerate(guests)}
+        self._stage_timeout = stage_timeout
+        self._aggregator: Aggregator | None = None
+        self._awaited: set[Guest] = set()
+        self._all_in = asyncio.Event()
+        for guest in guests:
+            guest.cohort = self
+
+    async def run(self, mechanism: MaskedMechanism, weights_hash: bytes) -> NoisySum | None:
+        identities = {member: guest.identity for guest, member in self.guests.items()}
+        aggregator = await asyncio.to_thread(Aggregator, mechanism, identities, weights_hash)
+        self._aggregator = aggregator
+        while aggregator.requests:
+            self._all_in.clear()
+            for guest, member in self.guests.items():
+                if member not in aggregator.requests:
+                    guest.inbox.put_nowait("the device answered too late")
+                elif guest.is_connected:
+                    self._awaited.add(guest)
+                    guest.inbox.put_nowait(aggregator.requests[member])
+            if self._awaited:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._all_in.wait(), self._stage_timeout)
+            self._awaited.clear()  # so nothing touches the aggregator while it is in the thread
+            await asyncio.to_thread(aggregator.advance)
+        return aggregator.result
+
+    def receive(self, guest: Guest, reply: bytes) -> None:
+        if not (self._aggregator and guest in self._awaited):
+            raise RefusalError("the device answered too late")
+        self._aggregator.receive(self.guests[guest], reply)
+        self.stop_waiting_for(guest)
+
+    def stop_waiting_for(self, guest: Guest) -> None:
+        self._awaited.discard(guest)
+        if not self._awaited:
+            self._all_in.set()

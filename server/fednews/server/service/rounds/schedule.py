@@ -1,0 +1,106 @@
+"""Rounds in time. One opens, takes cohorts until its quota is full or its time is up, and closes.
+
+Its time runs from its first cohort, so a server that nobody visits spends none of its horizon.
+"""
+
+import json
+import sqlite3
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fednews.server.service import roster
+from fednews.server.service.settings import ServiceSettings
+from fednews.server.service.state import State
+from fednews.server.training.pooled_sum import PooledSum
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The round that is open, or else the next."""
+
+    number: int
+    opens: float
+    started: float | None
+    invited: int
+    settings: ServiceSettings
+
+    @classmethod
+    def current(cls, db: sqlite3.Connection, settings: ServiceSettings) -> "Slot":
+        last = db.execute("SELECT number, opened FROM rounds ORDER BY number DESC").fetchone()
+        number, opens = (last[0] + 1, last[1] + settings.interval) if last else (0, 0.0)
+        query = "SELECT min(time), total(size) FROM cohorts WHERE round = ?"
+        started, invited = db.execute(query, (number,)).fetchone()
+        return cls(number, opens, started, int(invited), settings)
+
+    @property
+    def is_planned(self) -> bool:
+        return self.number < self.settings.rounds or self.settings.repeat
+
+    @property
+    def is_open(self) -> bool:
+        return self.is_planned and time.time() >= self.opens and not self.is_over
+
+    @property
+    def room(self) -> int:
+        return self.settings.quota - self.invited
+
+    @property
+    def is_over(self) -> bool:
+        return self.started is not None and (
+            self.room < self.settings.min_cohort
+            or time.time() >= self.started + self.settings.interval
+        )
+
+    @property
+    def horizon_began(self) -> int:
+        return self.number - self.number % self.settings.rounds
+
+    def has_turn(self, state: State, identity: bytes) -> bool:
+        due = self.settings.turns_by(self.number)
+        return roster.ROUNDS.is_due(state, identity, self.number, self.horizon_began, due)
+
+    def pooled(self, db: sqlite3.Connection, version: int, length: int) -> PooledSum:
+        """Sums for a version that was rolled back are left out."""
+        rows = db.execute(
+            "SELECT total, variance, devices FROM cohorts"
+            " WHERE round = ? AND version = ? AND outcome = 'summed'",
+            (self.number, version),
+        )
+        sums = (PooledSum(np.frombuffer(total, "<f8"), *rest) for total, *rest in rows)
+        return sum(sums, PooledSum.empty(length))
+
+    def close(self, db: sqlite3.Connection, report: dict[str, Any]) -> None:
+        row = (self.number, self.started, json.dumps({"invited": self.invited, **report}))
+        db.execute("INSERT INTO rounds VALUES (?, ?, ?)", row)
+
+
+def begin_cohort(state: State, slot: Slot, version: int, identities: Sequence[bytes]) -> int:
+    """The turns are on disk before anyone is invited, so a restart gives no device a second."""
+    with state.database.writing() as db:
+        roster.ROUNDS.take(db, identities, slot.number, slot.horizon_began)
+        insert = "INSERT INTO cohorts (round, version, size, time) VALUES (?, ?, ?, ?)"
+        row = (slot.number, version, len(identities), time.time())
+        return db.execute(insert, row).lastrowid or 0
+
+
+def end_cohort(
+    state: State, table: str, cohort: int, outcome: str, pooled: PooledSum | None
+) -> None:
+    """Store how a cohort ended, and its sum if it has one."""
+    pooled = pooled or PooledSum.empty(0)
+    total = pooled.total.astype("<f8").tobytes()
+    with state.database.writing() as db:
+        db.execute(
+            f"UPDATE {table} SET outcome = ?, devices = ?, variance = ?, total = ?"
+            " WHERE number = ?",
+            (outcome, pooled.devices, pooled.variance, total, cohort),
+        )
+
+
+def abandon_running(db: sqlite3.Connection) -> None:
+    for table in ("cohorts", "trend_cohorts"):
+        db.execute(f"UPDATE {table} SET outcome = 'abandoned' WHERE outcome = 'running'")

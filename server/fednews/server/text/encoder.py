@@ -1,0 +1,252 @@
+"""A pretrained text encoder, split into frozen layers and trainable upper ones."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fednews.server.hardware import Hardware
+from fednews.server.text import encoder_files
+from fednews.server.text.encoding_cache import Encoding, EncodingCache
+from fednews.server.text.pooling import Declaration, Pooling
+from fednews.shared.catalogue import Articles
+from fednews.shared.errors import InputError
+from fednews.shared.progress import Progress, silent
+
+MAX_TOKENS = 64
+BATCH_TOKENS = 2048
+# The share of a catalogue's titles that the tokenizer may fail to read.
+MAX_UNREADABLE = 0.2
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+@dataclass(frozen=True)
+class States:
+    """What the frozen layers give: a row for each token, or one for each text if all are frozen."""
+
+    rows: Tensor  # [rows, width]
+    starts: Tensor  # [texts]
+    lengths: Tensor  # [texts]
+    unreadable: Sequence[str] = ()  # texts that were mostly unknown tokens, and so look alike
+
+    def padded(self, texts: Tensor) -> tuple[Tensor, Tensor]:
+        """Return these texts' rows, [*texts.shape, longest, ...], and which of them are present."""
+        lengths = self.lengths[texts]
+        steps = torch.arange(max(1, int(lengths.max())), device=texts.device)
+        present = steps < lengths[..., None]
+        return self.rows[(self.starts[texts][..., None] + steps) * present], present
+
+
+class TextEncoder:
+    """A pretrained encoder. Texts are batched with others of their length, so none is padded.
+
+    Without `as_declared`, a text's vector is the mean of its tokens whatever the folder says.
+    """
+
+    def __init__(
+        self, name: str, trainable_layers: int, hardware: Hardware, as_declared: bool = True
+    ) -> None:
+        self.name = name
+        self.trainable_layers = trainable_layers
+        self.hardware = hardware
+        self.as_declared = as_declared
+        self._folder = encoder_files.fetch(name)
+        self._declared = Declaration.read(self._folder) if as_declared else Declaration()
+        self.fingerprint = encoder_files.fingerprint(self._folder, self._declared.files)
+        self._by_token = trainable_layers > 0
+
+    def __deepcopy__(self, _: object) -> "TextEncoder":
+        return self
+
+    def by_token(self, trainable_layers: int) -> "TextEncoder":
+        """Return one whose frozen layers give a row for each token, even if they are all frozen."""
+        twin = TextEncoder(str(self._folder), trainable_layers, self.hardware, self.as_declared)
+        twin.name = self.name
+        twin._by_token = True
+        return twin
+
+    def require_readable(self, states: States) -> None:
+        """Refuse a catalogue in a language or a script that the tokenizer does not have."""
+        unreadable, titles = len(states.unreadable), len(states.lengths)
+        if unreadable > MAX_UNREADABLE * titles:
+            other = "intfloat/multilingual-e5-base" if self.name == MULTILINGUAL else MULTILINGUAL
+            raise InputError(
+                f"the encoder {self.name} cannot read {unreadable:,} of {titles:,} titles, such "
+                f"as {states.unreadable[0][:40]!r}; use one for their language, such as {other}"
+            )
+
+    def token_table(self) -> Tensor:
+        table: Tensor = self._model.get_input_embeddings().weight.detach()
+        return table
+
+    def pieces(
+        self, texts: list[str], limit: int
+    ) -> tuple[list[list[int]], list[list[tuple[int, int]]]]:
+        """Return each text's rows of the token table, and where in the text they are."""
+        options = {"add_special_tokens": False, "return_offsets_mapping": True}
+        found = self._loaded[0](texts, truncation=True, max_length=limit, **options)
+        return found["input_ids"], found["offset_mapping"]
+
+    def states_of(self, articles: Articles, progress: Progress) -> States:
+        """Run the frozen layers on these articles' titles."""
+        return self.frozen(articles.titles, progress)
+
+    def frozen(self, texts: list[str], progress: Progress = silent) -> States:
+        """Run the frozen layers on the texts that they have not yet seen."""
+        cut = self.trainable_layers or ("tokens" if self._by_token else 0)
+        reading = "mean" if self._declared == Declaration() else "declared"
+        cache = EncodingCache(f"{self.fingerprint}-{reading}-{cut}-{self.hardware.precision}")
+        distinct = list(dict.fromkeys(texts))
+        known = cache.get(distinct)
+        if missing := [text for text in distinct if text not in known]:
+            for batch in progress(self._batches(missing), "Encoding articles"):
+                encodings = self._encode(batch)
+                cache.put(encodings)
+                known |= encodings
+        width = known[texts[0]].width
+        data = bytearray().join(known[text].rows for text in texts)
+        rows = torch.frombuffer(data, dtype=torch.float32).view(-1, width)
+        lengths = torch.tensor([len(known[text].rows) // (4 * width) for text in texts])
+        device = self.hardware.device
+        return States(
+            rows=rows.to(device),
+            starts=(lengths.cumsum(0) - lengths).to(device),
+            lengths=lengths.to(device),
+            unreadable=[text for text in texts if not known[text].is_readable],
+        )
+
+    def upper_layers(self) -> "UpperLayers":
+        """Return a copy of the layers that are trained."""
+        model = copy.deepcopy(self._model)
+        upper = UpperLayers(model, self.trainable_layers, self._pooling, self.hardware)
+        tokens = torch.tensor(self._tokenize(["A short headline"]), device=self.hardware.device)
+        refusal = InputError(f"the layers of {self.name} cannot be split; set encoder_layers to 0")
+        with torch.no_grad():
+            whole = self._model(input_ids=tokens, output_hidden_states=True)
+            try:
+                split = upper.model_output(whole.hidden_states[-1 - self.trainable_layers])
+            except (RuntimeError, LookupError, TypeError, ValueError) as error:
+                raise refusal from error
+        if not torch.allclose(split, whole.last_hidden_state, atol=1e-3):
+            raise refusal
+        return upper
+
+    def _batches(self, texts: list[str]) -> list[dict[str, list[int]]]:
+        by_length = defaultdict(list)
+        for text, tokens in zip(texts, self._tokenize(texts), strict=True):
+            by_length[len(tokens)].append((text, tokens))
+        limit = BATCH_TOKENS * (16 if self.hardware.device.type == "cuda" else 1)
+        return [
+            dict(group[start : start + limit // length])
+            for length, group in by_length.items()
+            for start in range(0, len(group), limit // length)
+        ]
+
+    def _encode(self, batch: dict[str, list[int]]) -> dict[str, Encoding]:
+        tokens = torch.tensor(list(batch.values()), device=self.hardware.device)
+        model = self._model
+        with torch.no_grad():
+            with self.hardware.autocast():
+                output = model(input_ids=tokens, output_hidden_states=self._by_token)
+            if self._by_token:
+                states = output.hidden_states[-1 - self.trainable_layers].float()
+            else:
+                present = torch.ones_like(tokens, dtype=torch.bool)
+                states = self._pooling(output.last_hidden_state.float(), present)
+        arrays = np.asarray(states.cpu())
+        return {
+            text: Encoding(array.tobytes(), states.shape[-1], self._is_readable(text, ids))
+            for (text, ids), array in zip(batch.items(), arrays, strict=True)
+        }
+
+    def _is_readable(self, text: str, tokens: list[int]) -> bool:
+        """Whether at most half of the text is in a script that the tokenizer lacks."""
+        unknown = self._loaded[0].unk_token_id
+        if unknown not in tokens or text.isascii():
+            return True
+        text = text.lower() if self._declared.lower_case else text
+        [ids], [spans] = self.pieces([text], MAX_TOKENS)
+        pieces = [text[start:stop] for start, stop in spans]
+        lost = [p for p, id_ in zip(pieces, ids, strict=True) if id_ == unknown and not p.isascii()]
+        return 2 * sum(map(len, lost)) <= sum(map(len, pieces))
+
+    def _tokenize(self, texts: list[str]) -> list[list[int]]:
+        limit = MAX_TOKENS + self._prompt_tokens
+        limit = min(limit, getattr(self._model.config, "max_position_embeddings", limit))
+        prepared = [self._declared.prepared(text) for text in texts]
+        tokens = self._loaded[0](prepared, truncation=True, max_length=limit)["input_ids"]
+        return [ids or [0] for ids in tokens]  # some tokenizers give nothing for an empty title
+
+    @cached_property
+    def _prompt_tokens(self) -> int:
+        """The tokens that stand before a title's own, if there is a prompt."""
+        if not self._declared.prompt:
+            return 0
+        tokenizer = self._loaded[0]
+        ids = tokenizer(self._declared.prepared(""))["input_ids"]
+        return len(ids) - 1 if ids[-1] in tokenizer.all_special_ids else len(ids)
+
+    @cached_property
+    def _pooling(self) -> Pooling:
+        return self._declared.pooling(self._prompt_tokens, self.hardware.device)
+
+    @property
+    def _model(self) -> Any:
+        return self._loaded[1]
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        tokenizer, model = encoder_files.load(self.name, self._folder)
+        if self.trainable_layers > (layers := model.config.num_hidden_layers):
+            raise InputError(f"encoder_layers is too large: {self.name} has {layers} layers")
+        return tokenizer, model.to(self.hardware.device)
+
+
+class UpperLayers(nn.Module):
+    """The top of an encoder. Only these layers are parameters, and only they are saved."""
+
+    def __init__(self, model: Any, count: int, pooling: Pooling, hardware: Hardware) -> None:
+        super().__init__()
+        depth = model.config.num_hidden_layers
+        stacks = [m for m in model.modules() if isinstance(m, nn.ModuleList) and len(m) == depth]
+        if not stacks:
+            raise InputError("this encoder has no stack of layers; set encoder_layers to 0")
+        self.layers = stacks[0].requires_grad_()
+        del self.layers[: depth - count]
+        self._run_model = model.__call__  # a method, so that the frozen rest is no submodule
+        self._pooling = pooling
+        self._hardware = hardware
+
+    def model_output(self, states: Tensor) -> Tensor:
+        """Run the model's own forward, which knows its positions and masks, from `states` on."""
+        hook = self.layers[0].register_forward_pre_hook(lambda _, args: (states, *args[1:]))
+        try:
+            output: Tensor = self._run_model(inputs_embeds=states.detach()).last_hidden_state
+        finally:
+            hook.remove()
+        return output
+
+    def forward(self, states: States, texts: Tensor) -> Tensor:
+        """Return each text's vector: [..., width]."""
+        return self._pooling(*self.tokens(states, texts))
+
+    def tokens(self, states: States, texts: Tensor) -> tuple[Tensor, Tensor]:
+        """As `States.padded`, after these layers. No padding passes through them."""
+        distinct, places = texts.unique(return_inverse=True)
+        lengths, outputs, order = states.lengths[distinct], [], []
+        longest = int(lengths.max())
+        for length in lengths.unique().tolist():
+            group = (lengths == length).nonzero()[:, 0]
+            with self._hardware.autocast():
+                output = self.model_output(states.padded(distinct[group])[0])
+            outputs.append(nn.functional.pad(output.float(), (0, 0, 0, longest - length)))
+            order.append(group)
+        present = torch.arange(longest, device=texts.device) < lengths[places][..., None]
+        rows = torch.cat(order).argsort()[places]
+        return torch.cat(outputs).index_select(0, rows.flatten()).unflatten(0, rows.shape), present

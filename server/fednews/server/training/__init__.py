@@ -1,0 +1,1 @@
+"""The server's side of training: noisy sums, optimiser steps and checkpoints."""

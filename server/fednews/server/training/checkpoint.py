@@ -1,0 +1,99 @@
+"""Weights, optimiser state and privacy spending, kept together in one file."""
+
+import json
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from fednews.server.recommending.weights_file import read_weights, write_weights
+from fednews.shared.errors import InputError
+from fednews.shared.storage.atomic import atomic_file
+
+
+@dataclass
+class Tally:
+    """A round is charged when it starts, because from then on its sum may be seen."""
+
+    charged: int = 0
+    completed: int = 0
+    updates: int = 0
+    seconds: float = 0.0
+    refusal: str | None = None  # why devices would not go on
+
+
+class NoCheckpoint:
+    """For a seeded run that simply starts again if it is cut short."""
+
+    def __init__(self) -> None:
+        self.tally = Tally()
+        self.tensors: dict[str, Tensor] = {}
+
+    def save(self, tensors: dict[str, Tensor], now: bool = True) -> None:
+        """Keep nothing."""
+
+    def discard(self) -> None:
+        """Forget the run, which has ended with nothing to go on from."""
+
+
+class Checkpoint(NoCheckpoint):
+    """`tensors` and `tally` are what an interrupted run with the same `terms` left, if any."""
+
+    def __init__(self, folder: Path, terms: dict[str, Any], discard_other: bool) -> None:
+        super().__init__()
+        self._path = folder / "checkpoint.safetensors"
+        self._terms = json.loads(json.dumps(terms))
+        self._saved = time.monotonic()
+        if not self._path.exists():
+            return
+        description, tensors = read_weights(self._path)
+        saved = description["terms"]
+        changed = [name for name, value in saved.items() if self._terms.get(name) != value]
+        if not changed:
+            self.tally, self.tensors = Tally(**description["tally"]), tensors
+        elif not discard_other:
+            raise InputError(
+                f"{folder} holds an unfinished run with another {changed[0]}; "
+                f"restore that ({saved[changed[0]]}) to go on, or set overwrite to start again"
+            )
+
+    def save(self, tensors: dict[str, Tensor], now: bool = True) -> None:
+        """Unless `now`, do nothing within a minute of the last time."""
+        if not now and time.monotonic() < self._saved + 60:
+            return
+        self._saved = time.monotonic()
+        description = {"terms": self._terms, "tally": asdict(self.tally)}
+        with atomic_file(self._path) as draft:
+            write_weights(draft, description, tensors)
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+
+@contextmanager
+def open_checkpoint(
+    folder: Path, terms: dict[str, Any], discard_other: bool
+) -> Iterator[Checkpoint]:
+    """Hold the folder for one process, and remove it when the block succeeds."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if others := [p.name for p in folder.iterdir() if not p.name.startswith((".", "checkpoint."))]:
+        raise InputError(f"{folder} is needed for checkpoints, but holds {others[0]}")
+    try:
+        lock = FileLock(folder / "checkpoint.lock").acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"another process is running in {folder}") from error
+    finished = False
+    try:
+        with lock:
+            yield Checkpoint(folder, terms, discard_other)
+            finished = True
+    finally:
+        if finished or not (folder / "checkpoint.safetensors").exists():
+            with suppress(OSError):
+                shutil.rmtree(folder)

@@ -1,0 +1,46 @@
+"""A round by secure aggregation, over any way of reaching devices."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from fednews.shared.aggregation.aggregator import Aggregator
+from fednews.shared.errors import RefusalError
+from fednews.shared.protocol.rounds import NoisySum, Replies, Requests, Round, hash_weights
+
+# Delivers one stage, and returns what came back by its deadline. Devices are places on the roster.
+Exchange = Callable[[Requests], Replies]
+
+
+def secure_sums(
+    round_: Round, identities: Sequence[bytes], exchange: Exchange
+) -> list[NoisySum | None]:
+    """Take all the round's cohorts through each stage together."""
+    weights_hash = hash_weights(round_.weights)
+    aggregators = [
+        Aggregator(c.mechanism, {m: identities[m] for m in c.members.tolist()}, weights_hash)
+        for c in round_.cohorts
+    ]
+    stage = 0
+    while messages := {m: data for each in aggregators for m, data in each.requests.items()}:
+        weights, task = (round_.weights, round_.task) if stage == 0 else (None, None)
+        replies = exchange(Requests(round_.number, stage, messages, weights, task))
+        if stage == 0:
+            _stop_if_refused(round_, replies)
+        for aggregator in aggregators:
+            for member in aggregator.requests.keys() & replies.messages.keys():
+                with suppress(RefusalError):  # its sender counts as a dropout
+                    aggregator.receive(member, replies.messages[member])
+            aggregator.advance()
+        stage += 1
+    return [aggregator.result for aggregator in aggregators]
+
+
+def _stop_if_refused(round_: Round, replies: Replies) -> None:
+    """Devices that refuse will do so again, and more rounds would only spend others' budgets."""
+    for cohort in round_.cohorts:
+        willing = len(set(cohort.members.tolist()) - replies.refusals.keys())
+        if willing >= cohort.mechanism.min_survivors:
+            return
+    [(reason, count)] = Counter(replies.refusals.values()).most_common(1)
+    raise RefusalError(f"{count:,} devices refused round {round_.number + 1}: {reason[:200]!r}")

@@ -1,0 +1,1 @@
+"""What users give: options, arguments, text files and code of their own."""

@@ -1,0 +1,1 @@
+"""Differential privacy: clipping, noise, accounting, and the plan that ties them together."""

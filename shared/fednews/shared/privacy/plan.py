@@ -1,0 +1,164 @@
+"""The plan of a run: who is asked when, and the noise that (ε, δ) needs for it.
+
+Everything here follows from settings and the size of the roster, never from clicks.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fednews.shared.aggregation.masked_mechanism import MaskedMechanism
+from fednews.shared.errors import InputError
+from fednews.shared.privacy.accounting import Budget, skellam_renyi
+from fednews.shared.privacy.mechanism import Mechanism
+from fednews.shared.privacy.noise import MIN_VARIANCE
+
+
+@dataclass(frozen=True)
+class Cohort:
+    members: NDArray[np.int64]  # places on the roster, ascending
+    mechanism: MaskedMechanism
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The server, the devices and the reports take every privacy figure from here."""
+
+    budget: Budget
+    readers: int
+    rounds: int
+    max_participations: int
+    length: int
+    clip: float
+    tolerated_dropouts: float
+    tolerated_colluders: float
+    min_cohort: int
+    max_cohort: int
+    local: bool  # each device adds all the noise, and trusts no other
+    share: float = 1.0  # of the budget. The rest is reserved for another plan
+    # If set, each round's group. The same readers meet again; the few who fit no group stay out.
+    groups: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.readers_per_round // self.cohorts_per_round < self.min_cohort:
+            raise InputError(
+                f"too few readers for the plan: {self.readers:,} readers, each in "
+                f"{self.max_participations} of {self.rounds} rounds, give cohorts of "
+                f"{self.readers_per_round // self.cohorts_per_round:,}, and min_cohort is "
+                f"{self.min_cohort:,}"
+            )
+        self.mechanisms  # noqa: B018 (calibrate now, so that a plan that exists can be run)
+
+    @property
+    def readers_per_round(self) -> int:
+        return self.readers * self.max_participations // self.rounds
+
+    @property
+    def cohorts_per_round(self) -> int:
+        return max(1, math.ceil(self.readers_per_round / self.max_cohort))
+
+    @cached_property
+    def mechanisms(self) -> dict[int, MaskedMechanism]:
+        """The mechanism for each size of cohort. Sizes differ by one at most."""
+        size, larger = divmod(self.readers_per_round, self.cohorts_per_round)
+        return {n: self.calibrate(n) for n in ([size, size + 1] if larger else [size])}
+
+    @property
+    def epsilon(self) -> float:
+        """The ε of a reader who takes part as often as the cap allows, and spends the reserve."""
+        reserved = (1 - self.share) * self.budget.renyi_limit if self.share < 1 else 0
+        return self.budget.epsilon_after(self._renyi + reserved)
+
+    @property
+    def _renyi(self) -> float:
+        cost = max(mechanism.renyi(self.budget.order) for mechanism in self.mechanisms.values())
+        return self.max_participations * cost
+
+    @property
+    def noise_multiplier(self) -> float:
+        return min(mechanism.noise_multiplier for mechanism in self.mechanisms.values())
+
+    def describe(self) -> dict[str, Any]:
+        """An ε of None means that there is no guarantee."""
+        mechanism = self.mechanisms[min(self.mechanisms)]
+        private = math.isfinite(self.epsilon)
+        variance = mechanism.share_variance * self.readers_per_round
+        return {
+            "epsilon": self.epsilon if private else None,
+            "delta": self.budget.delta if private else None,
+            "epsilon_of_training": self.budget.epsilon_after(self._renyi) if private else None,
+            "noise_multiplier": self.noise_multiplier,
+            "max_participations": self.max_participations,
+            "cohorts_per_round": self.cohorts_per_round,
+            "cohort": mechanism.cohort,
+            "min_survivors": mechanism.min_survivors,
+            "colluders": mechanism.colluders,
+            "neighbours": mechanism.neighbours,
+            "threshold": mechanism.threshold,
+            # The standard deviation on each value of a round's mean, in clips, surplus included.
+            "noise_on_mean": math.sqrt(variance) / mechanism.sensitivity / self.readers_per_round,
+        }
+
+    def cohorts(self, number: int) -> list[Cohort]:
+        """Return a round's cohorts. Rounds walk around the roster, so nobody passes the cap."""
+        number = self.groups[number] if self.groups else number
+        turns = number * self.readers_per_round + np.arange(self.readers_per_round)
+        groups = np.array_split(self._queue[turns % self.readers], self.cohorts_per_round)
+        return [Cohort(np.sort(group), self.mechanisms[len(group)]) for group in groups]
+
+    @cached_property
+    def _queue(self) -> NDArray[np.int64]:
+        # Public. Shuffled only so that a round does not draw on one part of the roster.
+        return np.random.default_rng(0).permutation(self.readers)
+
+    def calibrate(self, cohort: int) -> MaskedMechanism:
+        """Return the noise and the masks for a cohort of this size."""
+        allowed_chance = self._each_round(self.budget.exposure_limit)
+        return MaskedMechanism.around(self.calibrate_noise(cohort), allowed_chance)
+
+    def calibrate_noise(self, cohort: int) -> Mechanism:
+        """Use the finest integers that leave room in a word for the cohort's sum and its noise."""
+        survivors = cohort - math.floor(self.tolerated_dropouts * cohort)
+        colluders = math.floor(self.tolerated_colluders * cohort)
+        sensitivity = 2**24
+        while sensitivity > 4 * math.sqrt(self.length):
+            share = self._share_variance(sensitivity, 1 if self.local else survivors - colluders)
+            mechanism = Mechanism(
+                length=self.length,
+                clip=self.clip,
+                sensitivity=sensitivity,
+                share_variance=share,
+                cohort=cohort,
+                min_survivors=survivors,
+                colluders=colluders,
+                local=self.local,
+            )
+            if mechanism.fits_in_words:
+                return mechanism
+            sensitivity //= 2
+        raise InputError(
+            "the noise that this plan needs does not fit in 32-bit sums: "
+            "raise epsilon, or lower max_participations or max_cohort"
+        )
+
+    def _each_round(self, limit: float) -> float:
+        # Just under an even share, so that rounding in a device's total cannot pass the limit.
+        return self.share * limit / self.max_participations * (1 - 1e-9)
+
+    def _share_variance(self, sensitivity: int, honest: int) -> int:
+        if self.budget.epsilon == math.inf:
+            return 0
+        order = self.budget.order
+        allowed = self._each_round(self.budget.renyi_limit)
+        low, high = MIN_VARIANCE // 2, 2**80
+        while low < high:
+            half = (low + high) // 2
+            if skellam_renyi(order, 2 * half * honest, sensitivity, self.length) <= allowed:
+                high = half
+            else:
+                low = half + 1
+        return 2 * low

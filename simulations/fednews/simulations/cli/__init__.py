@@ -1,0 +1,5 @@
+"""The `fednews` command."""
+
+from fednews.simulations.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,159 @@
+"""`fednews serve`, and the commands that work on its state folder while it runs."""
+
+import json
+import logging
+import signal
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fednews.server.config.durations import duration
+from fednews.server.service import articles, roster, versions
+from fednews.server.service.settings import UNUSED, ServiceSettings
+from fednews.server.service.state import State
+from fednews.server.service.status import status
+from fednews.shared.errors import InputError
+from fednews.simulations.cli.display import plain_console, show_status
+from fednews.simulations.cli.flags import ConfigFile, Json, config_flags, console_progress, show
+from fednews.simulations.data.options import DataOptions
+
+if TYPE_CHECKING:
+    from fednews.simulations.article_files import ArticleFile
+
+app = typer.Typer()
+catalogue = typer.Typer(help="Change a server's catalogue.", no_args_is_help=True)
+app.add_typer(catalogue, name="articles")
+
+StateFolder = Annotated[Path, typer.Option(help="The server's state folder.")]
+_FORMATS = "a table, RSS, Atom, JSON Feed, a news sitemap or MIND's news.tsv."
+_READING = ("columns", "date_order", "vectors", "max_left_out")
+
+
+@app.command("serve")
+@config_flags(
+    ServiceSettings, *(name for name in ServiceSettings.model_fields if name not in UNUSED)
+)
+@config_flags(DataOptions, *_READING)
+def serve_command(
+    state: StateFolder,
+    catalog: Annotated[Path | None, typer.Option(help=f"Articles to add: {_FORMATS}")] = None,
+    listen: Annotated[
+        str, typer.Option(help="Other than loopback, it needs TLS.")
+    ] = "127.0.0.1:8470",
+    certificate: Annotated[Path | None, typer.Option(help="The TLS chain, in PEM.")] = None,
+    key: Annotated[Path | None, typer.Option(help="The TLS key, in PEM.")] = None,
+    metrics: Annotated[
+        str | None, typer.Option(help="Where Prometheus may scrape, like 127.0.0.1:8471.")
+    ] = None,
+    start_from: Annotated[Path | None, typer.Option(help="A run to take the weights of.")] = None,
+    public_logs: Annotated[
+        bool,
+        typer.Option("--public-logs", help="Declare its logs public, or outside the guarantee."),
+    ] = False,
+    config: ConfigFile = None,
+    **options: Any,
+) -> None:
+    """Serve SDK devices, and train with them. Options are remembered in the state folder."""
+    from fednews.server.service.endpoint import Endpoint
+    from fednews.server.service.launch import serve
+
+    stop, handler = threading.Event(), logging.StreamHandler()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    log = logging.getLogger("fednews")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    reading = {name: options.pop(name) for name in _READING}
+    serve(
+        state,
+        _read(catalog, reading).articles,
+        Endpoint(listen, certificate, key, metrics),
+        config=config,
+        start_from=start_from,
+        public_logs=public_logs,
+        progress=console_progress(),
+        ready=lambda address: print(f"Serving at {address}", flush=True),
+        stop=stop,
+        **options,
+    )
+    log.info("Stopped")
+
+
+@app.command("status")
+def status_command(state: StateFolder, as_json: Json = False) -> None:
+    """Show a server's rounds, quality and budgets."""
+    facts = status(State.open(state))
+    if as_json:
+        print(json.dumps(facts))
+    else:
+        show_status(plain_console(), facts)
+
+
+@app.command("tokens")
+def tokens_command(
+    state: StateFolder, count: Annotated[int, typer.Option(help="How many to issue.")] = 1
+) -> None:
+    """Print single-use tokens, with which devices enrol."""
+    print("\n".join(roster.issue_tokens(State.open(state), count)))
+
+
+@app.command("rollback")
+def rollback_command(
+    state: StateFolder, to: Annotated[int, typer.Option(help="A version of the model.")]
+) -> None:
+    """Publish an earlier model, and train on from it."""
+    versions.roll_back(State.open(state), to)
+    plain_console().print(f"Version {to} is now the current model")
+
+
+@catalogue.command("add")
+@config_flags(DataOptions, *_READING)
+def add_command(
+    file: Annotated[Path, typer.Argument(help=f"The articles: {_FORMATS}")],
+    state: StateFolder,
+    restore: Annotated[bool, typer.Option("--restore", help="Bring retired ones back.")] = False,
+    as_json: Json = False,
+    **reading: Any,
+) -> None:
+    """Add a file's new articles, and correct those that have changed."""
+    opened = State.open(state)
+    found = _read(file, reading, to_stderr=as_json)
+    counts = articles.add(opened, found.articles, restore=restore)
+    if left_out := sum(each.rows for each in found.accounts[0].left_out.values()):
+        counts["left_out"] = left_out
+    show(counts, as_json)
+
+
+@catalogue.command("retire")
+@config_flags(DataOptions, "columns", "date_order")
+def retire_command(
+    state: StateFolder,
+    ids: Annotated[list[str] | None, typer.Argument(help="Articles' ids.")] = None,
+    file: Annotated[Path | None, typer.Option(help=f"Its articles too: {_FORMATS}")] = None,
+    older_than: Annotated[str | None, typer.Option(help="All that are older, like 7d.")] = None,
+    as_json: Json = False,
+    **reading: Any,
+) -> None:
+    """Take articles out of every feed."""
+    if not (ids or file or older_than):
+        raise InputError("name the articles to retire: by id, --file or --older-than")
+    named = [*(ids or []), *(article.id for article in _read(file, reading).articles)]
+    age = duration(older_than) if older_than else None
+    show(articles.retire(State.open(state), named, age), as_json)
+
+
+def _read(file: Path | None, reading: dict[str, Any], to_stderr: bool = True) -> "ArticleFile":
+    """Read a file of articles, and say how."""
+    from fednews.simulations.article_files import ArticleFile, read_catalogue  # so help is quick
+
+    if not file:
+        if given := [name for name, value in reading.items() if value is not None]:
+            raise InputError(f"{given[0]} says how to read a file of articles, and none is given")
+        return ArticleFile([], [])
+    found = read_catalogue(file, DataOptions.resolve(**reading))
+    for account in found.accounts:
+        plain_console(to_stderr).print("\n".join(account.lines()))
+    return found

@@ -1,0 +1,200 @@
+"""Many readers' devices in one process, batched into tensors."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.utils import vector_to_parameters
+
+from fednews.server.config.settings import Settings
+from fednews.server.hardware import Hardware
+from fednews.server.models.architecture import Architecture, architecture, set_dropout, trainable
+from fednews.server.models.attentive import AttentiveUser
+from fednews.server.recommending.article_table import ArticleTable
+from fednews.server.recommending.device_model import Batch, DeviceModel, click_losses
+from fednews.server.recommending.end_to_end import own_scores
+from fednews.server.recommending.news_model import Encoded
+from fednews.server.recommending.recommender import Recommender
+from fednews.shared.protocol.rounds import Publication
+from fednews.simulations.devices.batching import (
+    chunk_values,
+    clipped_sum,
+    reader_gradients,
+    slices,
+)
+from fednews.simulations.devices.examples import Chunk, Examples, Readers
+from fednews.simulations.devices.short_gradients import ShortGradients
+from fednews.simulations.log import Log
+
+# About what a published news encoder works through for one article.
+ENCODING_VALUES = 40_000
+# A reader's own vector takes a step of this size after each of their impressions.
+PERSONAL_STEP = 0.1
+Weights = NDArray[np.float32]
+
+
+@dataclass
+class VirtualClients:
+    """Computes what devices compute before noise. Readers are numbered as in the log."""
+
+    model: nn.Module
+    scores: Callable[[nn.Module, Batch], Tensor]
+    architecture: Architecture
+    examples: Examples
+    loss: str
+    article_values: int  # that one article costs
+    hardware: Hardware
+    batched: bool
+    parallel: bool = False
+    short: ShortGradients | None = None  # the default model's quicker way
+
+    @classmethod
+    def on_held_vectors(
+        cls, log: Log, publication: Publication, hardware: Hardware
+    ) -> "VirtualClients":
+        epoch, parts = publication.epoch, architecture(publication.model)
+        article_table = ArticleTable.held(epoch, hardware.device)
+        model = DeviceModel(publication.model, epoch).to(hardware.device)
+        set_dropout(model, publication.layer_dropout)
+        examples = Examples.cut(log, epoch.ids, publication.shape, hardware.device, parts)
+        clients = cls(
+            model,
+            lambda model, batch: model(article_table, batch),
+            parts,
+            examples,
+            publication.loss,
+            epoch.codes.shape[1] * (8 if parts.news else 1),
+            hardware,
+            parts.batched,
+            parallel=not publication.layer_dropout,  # threads would share its generator
+        )
+        if epoch.directions <= 1:
+            clients._shorten(model.user, model.adapter, article_table)
+        return clients
+
+    @classmethod
+    def on_whole_model(
+        cls, log: Log, recommender: Recommender, encoded: Encoded, settings: Settings
+    ) -> "VirtualClients":
+        """They take `recommender` for their own, and overwrite its weights."""
+        parts, hardware = recommender.architecture, recommender.news.default.encoder.hardware
+        set_dropout(recommender, settings.layer_dropout)
+        clients = cls(
+            recommender,
+            lambda model, batch: own_scores(cast(Recommender, model), encoded, batch),
+            parts,
+            Examples.cut(log, encoded.ids, settings.shape, hardware.device, parts),
+            settings.loss,
+            ENCODING_VALUES if parts.news else 4 * recommender.news.dim,
+            hardware,
+            batched := parts.batched and recommender.news.upper is None,
+            parallel=batched and not parts.news,
+        )
+        if batched and recommender.news.directions == 1:
+            clients._shorten(recommender.user, recommender.news.default.head, encoded.article_table)
+        return clients
+
+    def _shorten(
+        self, user: nn.Module, adapter: nn.Linear | None, article_table: ArticleTable
+    ) -> None:
+        if isinstance(user, AttentiveUser):
+            article_table = article_table.for_many_readers(
+                user.taste.in_features, self.hardware.dtype
+            )
+            self.short = ShortGradients(
+                self.model, user, adapter, article_table, self.examples, self.loss, self.hardware
+            )
+
+    def clipped_sum(
+        self, weights: Weights, readers: Readers, clip: float, again: bool = False
+    ) -> NDArray[np.float64]:
+        """`again` says that just these readers will be asked in a later round too."""
+        self.load(weights)
+        return self.sum_in_place(readers, clip, again).cpu().numpy()
+
+    def sum_in_place(self, readers: Readers, clip: float, again: bool = False) -> Tensor:
+        """Return the clipped sum where the model is. Nothing here waits for a GPU."""
+        if self.short:
+            return self.short.clipped_sum(readers, clip, again)
+        chunks = [chunk for _, chunk in self.chunks(readers)]
+        return clipped_sum(
+            self.model, chunks, self.losses, clip, self.hardware, self.batched, self.parallel
+        )
+
+    def gradients(self, weights: Weights, readers: Readers) -> Iterator[tuple[Readers, Tensor]]:
+        """Yield places in `readers`, and those readers' own gradients, unclipped."""
+        self.load(weights)
+        if self.short:
+            yield np.arange(len(readers)), self.short.of(readers)
+            return
+        for places, chunk in self.chunks(readers):
+            yield (
+                places,
+                reader_gradients(
+                    self.model, chunk, self.losses, self.hardware, self.batched
+                ).vectors(),
+            )
+
+    def vectors(self, weights: Weights, readers: Readers) -> Weights:
+        vectors = np.zeros((len(readers), len(weights)), np.float32)
+        for places, gradients in self.gradients(weights, readers):
+            vectors[places] = gradients.cpu().numpy()
+        return vectors
+
+    def samples(self, readers: Readers) -> Readers:
+        return self.examples.sizes.impressions[readers].astype(np.int64)
+
+    def load(self, weights: Weights) -> None:
+        vector_to_parameters(
+            torch.tensor(weights, device=self.hardware.device), trainable(self.model)
+        )
+
+    def losses(self, model: nn.Module, chunk: Chunk) -> Callable[[], Tensor]:
+        """Return what works out each reader's loss. A reader's own vector is a constant in it."""
+        batch, impressions = self.examples.batch(chunk), chunk.impressions
+        if self.architecture.personal:
+            zeros = torch.zeros(
+                *impressions.shape, self.architecture.personal, device=impressions.device
+            )
+            steps = self._personal_steps(model, batch) if impressions.shape[1] > 1 else zeros
+            batch = batch._replace(personal=steps.cumsum(1) - steps)  # of earlier impressions only
+        return partial(self._losses, model, batch)
+
+    def personal_vectors(self, readers: Readers) -> Tensor:
+        """Return each reader's own vector after all their impressions. It is never sent."""
+        vectors = torch.zeros(len(readers), self.architecture.personal)
+        for places, chunk in self.chunks(readers):
+            vectors[places] = (
+                self._personal_steps(self.model, self.examples.batch(chunk)).sum(1).cpu()
+            )
+        return vectors
+
+    def _personal_steps(self, model: nn.Module, batch: Batch) -> Tensor:
+        shape = (*batch.candidates.shape[:2], self.architecture.personal)
+        zeros = torch.zeros(shape, device=batch.candidates.device, requires_grad=True)
+        loss = self._losses(model, batch._replace(personal=zeros)).sum() * shape[1]
+        return -PERSONAL_STEP * torch.autograd.grad(loss, zeros, materialize_grads=True)[0]
+
+    def _losses(self, model: nn.Module, batch: Batch) -> Tensor:
+        return click_losses(self.scores(model, batch), batch, self.loss)
+
+    def chunks(self, readers: Readers) -> list[tuple[Readers, Chunk]]:
+        """Group readers of like size: their places in `readers`, and their impressions.
+
+        A reader with nothing to train on is in no chunk, and so adds zeros.
+        """
+        counts, history, candidates = (each[readers] for each in self.examples.sizes[:3])
+        limit, chunks = chunk_values(self.hardware.device) if self.batched else 0, []
+        for count in np.unique(counts[counts > 0]).tolist():
+            places = np.flatnonzero(counts == count)
+            places = places[np.argsort(-history[places], kind="stable")]
+            clicks, shown = history[places].astype(np.int64), int(candidates[places].max())
+            values = count * ((clicks + shown) * self.article_values + clicks * shown)
+            for run in slices(values, limit):
+                chunks.append((places[run], self.examples.chunk(readers[places[run]])))
+        return chunks

@@ -1,0 +1,1 @@
+"""The methods of training. Each is one object in one file."""
