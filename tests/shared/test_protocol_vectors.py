@@ -31,9 +31,30 @@ from fednews.shared.privacy.accounting import Budget
 from fednews.shared.protocol.rounds import hash_weights
 
 FILE = Path(__file__).parents[2] / "docs" / "protocol-vectors.json"
-SMALL = MaskedMechanism(4, 0.5, 1024, 0, 4, 3, 0, 3, 2, False)
-LARGE = MaskedMechanism(226, 0.7, 2**20, 70_000_000_000, 1000, 800, 100, 58, 29, False)
-VECTOR, WEIGHTS, ROUND_ID = [0.6, -0.8, 0.0, 0.05], [0.25, -1.5], bytes(range(16))
+SMALL = MaskedMechanism(
+    length=4,
+    clip=0.5,
+    sensitivity=1024,
+    share_variance=0,
+    cohort=4,
+    min_survivors=3,
+    colluders=0,
+    local=False,
+    neighbours=3,
+    threshold=2,
+)
+LARGE = MaskedMechanism(
+    length=226,
+    clip=0.7,
+    sensitivity=2**20,
+    share_variance=70_000_000_000,
+    cohort=1000,
+    min_survivors=800,
+    colluders=100,
+    local=False,
+    neighbours=58,
+    threshold=29,
+)
 
 
 def secret(seat, purpose):
