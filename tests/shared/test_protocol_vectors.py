@@ -55,6 +55,7 @@ LARGE = MaskedMechanism(
     neighbours=58,
     threshold=29,
 )
+VECTOR, WEIGHTS, ROUND_ID = [0.6, -0.8, 0.0, 0.05], [0.25, -1.5], bytes(range(16))
 
 
 def secret(seat, purpose):
