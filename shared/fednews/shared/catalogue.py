@@ -1,7 +1,7 @@
 """The public catalogue: its text, and the compact vectors that devices hold for an epoch."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -118,6 +118,14 @@ class Epoch:
     basis: BasisMap[NDArray[np.float32]]
     directions: int
     basis_rows: NDArray[np.float16] | None = None  # if they do not follow from the content
+
+    @classmethod
+    def from_arrays(
+        cls, ids: list[str], directions: int, arrays: Mapping[str, NDArray[Any]]
+    ) -> "Epoch":
+        own = dict(arrays)
+        basis = BasisMap(*(own.pop(name) for name in BasisMap._fields))
+        return cls(ids, basis=basis, directions=directions, **own)
 
     def content(self) -> NDArray[np.float32]:
         return dequantise(self.codes, self.steps)
