@@ -2,13 +2,16 @@
 
 import polars as pl
 
-from fednews.shared.catalogue import Articles
-from fednews.simulations.data.building import Format, build_articles
-from fednews.simulations.data.delimited import TextFile
-from fednews.simulations.data.events import log_of_events
-from fednews.simulations.data.files import Place
-from fednews.simulations.data.options import DataOptions
-from fednews.simulations.log import Log
+from fednews.simulations.data import (
+    Articles,
+    DataOptions,
+    Format,
+    Log,
+    Place,
+    TextFile,
+    build_articles,
+    log_of_events,
+)
 
 
 def visits(split: Place) -> tuple[TextFile, pl.DataFrame]:

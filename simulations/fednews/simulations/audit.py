@@ -8,7 +8,6 @@ tells the two worlds apart bounds ε from below (Jagielski, Ullman and Oprea, 20
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +20,11 @@ from fednews.shared.privacy.mechanism import Mechanism
 from fednews.shared.privacy.randomness import Randomness
 from fednews.shared.progress import Progress, silent
 from fednews.simulations.config import Config
-from fednews.simulations.methods.settings import PRIVATE_METHODS
+from fednews.simulations.results import AuditResult
 
 CONFIDENCE = 0.95
-TRIALS, MAX_TRIALS = 100_000, 5_000_000
+TRIALS = 100_000
+MAX_TRIALS = 5_000_000
 MAX_DRAWS = 10**11
 # Values in which the canary has nothing would only add noise that the server ignores.
 LENGTH = 2
@@ -34,10 +34,10 @@ Floats = NDArray[np.float64]
 
 def audit(
     config: Config | None = None, trials: int = TRIALS, progress: Progress = silent
-) -> dict[str, Any]:
+) -> AuditResult:
     """Return the claimed ε, and a lower bound from `trials` runs of each world."""
     config = config or Config()
-    if config.method not in PRIVATE_METHODS or math.isinf(config.epsilon):
+    if not config.method_class.supports.device_budgets or math.isinf(config.epsilon):
         raise InputError("an audit needs the method private or local, and a finite epsilon")
     require_small_delta(config.delta)
     if not 100 <= trials <= MAX_TRIALS:
@@ -51,7 +51,7 @@ def audit(
     for number, mechanism in enumerate(progress(turns, "Auditing")):
         for present in (False, True):
             evidence[:, int(present)] += _observe(
-                mechanism, number, present, evidence.shape[-1], config.seed
+                mechanism, number, present, trials=evidence.shape[-1], seed=config.seed
             )
     test, threshold = _choose(evidence[..., :rehearsals], config.delta)
     false, true = (evidence[test, :, rehearsals:] > threshold).sum(1).tolist()
@@ -78,7 +78,10 @@ def lower_bound(
     delta: float,
     confidence: float = CONFIDENCE,
 ) -> Floats:
-    """Any test has true rate ≤ e^ε × false rate + δ. Both get Clopper-Pearson's limits."""
+    """Return the least ε that a test with these counts of true and false positives allows.
+
+    Any test has true rate ≤ e^ε × false rate + δ. Both rates get Clopper-Pearson's limits.
+    """
     risk = (1 - confidence) / 2
     least_true = np.where(true > 0, betaincinv(true, trials - true + 1, risk), 0)
     most_false = np.where(false < trials, betaincinv(false + 1, trials - false, 1 - risk), 1)
@@ -105,7 +108,7 @@ def _observe(
     """Return the evidence of three tests in one round's sum, less the colluders' uploads."""
     direction = np.full(LENGTH, (-1) ** number / math.sqrt(LENGTH))
     nothing = np.zeros((trials, LENGTH))
-    canary = nothing + present * CANARY_CLIPS * mechanism.clip * direction
+    canary = nothing + CANARY_CLIPS * mechanism.clip * direction if present else nothing
     total = np.zeros((trials, LENGTH), np.int64)
     for device in range(mechanism.honest):
         randomness = Randomness.for_simulation(seed, "audit", number, present, device)
@@ -113,16 +116,19 @@ def _observe(
     likelihood = total @ direction * mechanism.sensitivity / mechanism.guaranteed_variance
     # The sign alternates, so noise that a device repeats cancels over the first two rounds. And
     # devices that all draw the same noise leave a multiple of their number.
-    return np.stack([likelihood, likelihood * (number < 2), (total % mechanism.honest).any(1)])
+    of_first_two = likelihood if number < 2 else np.zeros(trials)
+    return np.stack([likelihood, of_first_two, (total % mechanism.honest).any(1)])
 
 
 def _choose(evidence: Floats, delta: float) -> tuple[int, float]:
     """Pick a test and its threshold, on trials that are then thrown away."""
-    trials, options = evidence.shape[-1], []
+    trials = evidence.shape[-1]
+    options = []
     for test, worlds in enumerate(np.sort(evidence)):
         thresholds = worlds[0, -np.geomspace(1, trials, 100).astype(int)]
         false, true = (trials - world.searchsorted(thresholds, "right") for world in worlds)
         # A stricter confidence keeps a lucky handful of trials from winning.
         bounds = lower_bound(true, false, trials, delta, confidence=0.99)
         options.append((bounds.max(), test, float(thresholds[bounds.argmax()])))
-    return max(options)[1:]
+    _, test, threshold = max(options)
+    return test, threshold

@@ -8,7 +8,7 @@ from fednews.server.service.status import pacing
 from fednews.shared.errors import InputError
 from fednews.shared.privacy.accounting import require_small_delta
 from fednews.simulations.config import Config
-from fednews.simulations.methods.settings import PRIVATE_METHODS
+from fednews.simulations.schedule import sized_for
 
 # About the default model's. The length enters only through the small cost of rounding.
 TYPICAL_LENGTH = 223
@@ -19,21 +19,23 @@ def budget(
 ) -> dict[str, Any]:
     """Return the privacy figures of a run with this many readers, and their pace in time."""
     config = config or Config()
-    if config.method not in PRIVATE_METHODS:
-        raise InputError(f"the {config.method} method has no privacy budget that devices keep")
+    method = config.method_class
+    if not method.supports.device_budgets:
+        raise InputError(f"the {method.name} method has no privacy budget that devices keep")
     require_small_delta(config.delta)
     if readers < 1:
         raise InputError(f"readers must be at least 1, not {readers}")
     if horizon is not None:
         config = Config.over(config.model_dump(), None, {"horizon": horizon})
     else:
-        config = config.sized_for(readers)
+        config = sized_for(config, readers)
     plan = config.plan(readers, TYPICAL_LENGTH)
-    facts = {"readers": readers, "rounds": plan.rounds, **plan.describe()}
+    facts: dict[str, Any] = {"readers": readers, "rounds": plan.rounds, **plan.describe()}
     facts |= config.describe_trending()
     if horizon is not None:
         shared = config.model_dump(
             include=Settings.model_fields.keys() - {"stage_timeout", "dim", "model", *UNUSED}
         )
+        shared.pop("method")  # the pace does not depend on it
         facts |= pacing(ServiceSettings.resolve(**shared, population=readers))
     return facts

@@ -3,17 +3,18 @@
 import zipfile
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
+from fednews.server.models.architecture import Architecture
 from fednews.server.recommending.news_model import Encoded
 from fednews.server.recommending.recommender import Recommender
 from fednews.server.text.encoder import TextEncoder
 from fednews.server.text.reader import EncodedText
 from fednews.shared.configuration.arguments import switch
-from fednews.shared.configuration.plugins import forget_changed
+from fednews.shared.configuration.plugins import as_address, forget_changed, is_address
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 from fednews.shared.storage.atomic import atomic_file
@@ -22,7 +23,8 @@ from fednews.simulations.data import cuts
 from fednews.simulations.data.dataset import Dataset, Part, Split, for_scoring
 from fednews.simulations.data.options import TABLE_OPTIONS, DataOptions
 from fednews.simulations.log import Log
-from fednews.simulations.run_folder import CONFIG, REPORT, read_report
+from fednews.simulations.results import Evaluation, FeedMetrics, Prediction
+from fednews.simulations.run_folder import REPORT, read_config, read_report
 from fednews.simulations.scoring.feed_metrics import (
     Scores,
     break_down,
@@ -41,11 +43,11 @@ def evaluate(
     protocol: str = "static",
     device: str = "auto",
     encoder: str | None = None,
-    model: str | None = None,
+    model: str | Architecture | None = None,
     part: str | None = None,
     progress: Progress = silent,
     **reading: Any,
-) -> dict[str, Any]:
+) -> Evaluation:
     """Return the metrics of the run's model on a split, and their breakdown.
 
     `reading` takes the options of DataOptions, and `part` picks a data folder's train, dev or test.
@@ -58,21 +60,21 @@ def evaluate(
     source, scored = _locate(Path(run), Path(split), part, reading)
     log = for_scoring(scored.of(source.log), Path(split))
     del source  # the rest of a divided log may be large
-    recommender = Recommender.load(Path(run), device, encoder, model)
+    recommender = Recommender.load(Path(run), device, encoder, as_address(model) if model else None)
     training = _training(Path(run))
     encoded = encode_for_scoring(recommender, log, progress)
     scores = reader_scores(recommender, encoded, log, training)
-    metrics: dict[str, Any] = {}
-    if config:
-        scores, metrics = replay(scores, log, config, progress=progress)
-    metrics |= all_metrics(scores, log, recommender, encoded)
-    return {
+    result: dict[str, Any] = {
         "protocol": protocol,
-        "scored_on": asdict(scored),
+        "scored_on": scored.as_json(),
         "negatives": "drawn" if log.drawn_negatives else "logged",
-        **metrics,
-        **break_down(scores, log, training and training[0]),
     }
+    if config:
+        scores, of_trending = replay(scores, log, config, progress=progress)
+        result.update(of_trending)
+    result.update(all_metrics(scores, log, recommender, encoded))
+    result.update(break_down(scores, log, training[0] if training else None))
+    return cast(Evaluation, result)
 
 
 def predict(
@@ -83,11 +85,11 @@ def predict(
     overwrite: bool = False,
     device: str = "auto",
     encoder: str | None = None,
-    model: str | None = None,
+    model: str | Architecture | None = None,
     part: str | None = None,
     progress: Progress = silent,
     **reading: Any,
-) -> dict[str, Any]:
+) -> Prediction:
     """Write MIND's and EB-NeRD's submission format: an impression's id, and its candidates' ranks.
 
     Return which impressions were ranked, and how many.
@@ -98,7 +100,7 @@ def predict(
         raise InputError(f"{out} already exists; name a new file, or set overwrite")
     source, ranked = _locate(Path(run), Path(split), part, reading)
     log = ranked.of(source.log).without_unused_articles()
-    recommender = Recommender.load(Path(run), device, encoder, model)
+    recommender = Recommender.load(Path(run), device, encoder, as_address(model) if model else None)
     training = _training(Path(run)) if recommender.architecture.personal else None
     encoded = encode_for_scoring(recommender, log, progress)
     scores = reader_scores(recommender, encoded, log, training)
@@ -113,7 +115,7 @@ def predict(
                 archive.writestr(source.prediction_file, text)
         else:
             draft.write_text(text, newline="\n")
-    return {"ranked": asdict(ranked), "impressions": len(log)}
+    return {"ranked": ranked.as_json(), "impressions": len(log)}
 
 
 def encode_for_scoring(recommender: Recommender, log: Log, progress: Progress) -> Encoded:
@@ -131,12 +133,15 @@ def _of_default_model(encoded: Encoded) -> Encoded:
 
 def all_metrics(
     scores: Scores, log: Log, recommender: Recommender, encoded: Encoded
-) -> dict[str, Any]:
-    """Diversity is in the default news model's vectors, so that models can be compared."""
+) -> FeedMetrics:
+    """Return the accuracy of these scores, and what the top of each ranking is like.
+
+    Diversity is measured in the default news model's vectors, so that models can be compared.
+    """
     plain = _of_default_model(encoded)
     content = torch.nn.functional.normalize(recommender.news.default.vectors(plain)[:, 1:])
     accuracy = asdict(measure(scores, log.candidates, log.labels))
-    return accuracy | describe_feeds(scores, log, content.cpu().numpy())
+    return cast(FeedMetrics, accuracy | describe_feeds(scores, log, content.cpu().numpy()))
 
 
 def reader_scores(
@@ -145,16 +150,17 @@ def reader_scores(
     """Score each reader with their own vector, if the model has one and `training` is at hand."""
     own = None
     if training and recommender.architecture.personal and not recommender.reader_vectors:
-        own = on_their_devices(recommender, training[0], log.reader_ids, training[1])
+        training_log, config = training
+        own = on_their_devices(recommender, training_log, log.reader_ids, config)
     return score(recommender, encoded, log, own)
 
 
 def _with_reserve(run: Path) -> Config:
-    config = Config.resolve(run / CONFIG)
+    config = read_config(run)
     if not config.trending_share:
         raise InputError(
             f"{run} reserved no budget for trending; for replay, train by private or central "
-            "with a trending_share above 0"
+            "with a trending_share above 0. Under a method of your own, run.json has the replay"
         )
     return config
 
@@ -176,10 +182,12 @@ def _locate(run: Path, data: Path, part: str | None, reading: dict[str, Any]) ->
 
 def _training(run: Path) -> tuple[Log, Config] | None:
     """Return the log that the run was trained on, if it is still where it was."""
-    # A run's files never choose code to run.
-    if not (origin := _origin(run)) or ":" in (origin[1].format or ""):
+    origin = _origin(run)
+    if not origin:
         return None
     report, config = origin
+    if is_address(config.format):  # a run's files never choose code to run
+        return None
     try:
         options = config.reading.model_copy(update={"split_at": _cut_of(report, config.reading)})
         return Dataset(report["data"], options).training, config
@@ -203,4 +211,4 @@ def _origin(run: Path) -> tuple[dict[str, Any], Config] | None:
     """Return a run's report and settings. A server's model has neither."""
     if not (run / REPORT).exists():
         return None
-    return read_report(run), Config.resolve(run / CONFIG)
+    return read_report(run), read_config(run)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,33 +13,37 @@ from fednews.server.training.learner import Learner
 from fednews.shared.errors import InputError
 from fednews.shared.privacy.randomness import Randomness
 from fednews.shared.progress import Progress, silent
-from fednews.shared.protocol.rounds import Task
-from fednews.simulations import training
+from fednews.shared.protocol.rounds import Query
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
+from fednews.simulations.devices.client_side import ClientSide
 from fednews.simulations.devices.examples import Examples
 from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.generator import demo_data
 from fednews.simulations.log import Log
-from fednews.simulations.methods.task_clients import EfficientFedRecClients
+from fednews.simulations.methods.efficient_fedrec import UNION, EfficientFedRec
+from fednews.simulations.results import ServerView
+from fednews.simulations.training import fitting
 
-READERS, TARGETS = 1000, 200
+READERS = 1000
+TARGETS = 200
 Suspicion = NDArray[np.float32]  # [targets, articles]: the server's score for each
 
 
 def attack_clicks(
     data: Path | str | None, config: Config, progress: Progress = silent
-) -> list[dict[str, Any]]:
+) -> list[ServerView]:
     """Run `exposure` on a data folder's training readers, or on generated ones."""
     log = Dataset(data or demo_data(READERS), config).training
     config = config.for_catalogue(log.articles)
     hardware = Hardware.choose(config.device, config.precision)
-    return exposure(log, *training.untrained(log.articles, config, hardware, progress), config)
+    recommender, encoded = fitting.untrained(log.articles, config, hardware, progress)
+    return exposure(log, recommender, encoded, config)
 
 
 def exposure(
     log: Log, untrained: Recommender, encoded: Encoded, config: Config
-) -> list[dict[str, Any]]:
+) -> list[ServerView]:
     """Attack the clicks that training reads. `encoded` is the log's catalogue.
 
     `told_apart` is the chance of picking the reader's click over another reader's, and `named` the
@@ -56,18 +59,21 @@ def exposure(
     if len(clicks) < 2:
         raise InputError("fewer than two readers have an impression to train on")
 
-    first, later = _unions(log, untrained, encoded, config, targets, draws)
+    first, later = _unions(log, untrained, encoded, config, targets=targets, draws=draws)
     bare, noised = _sums(log, untrained, encoded, config, targets)
     views = [
-        ("efficient-fedrec", "the union of one group", first),
-        ("efficient-fedrec", f"the unions of {config.cap} groups", later),
-        (config.method, f"{config.cap} noisy sums, and all other readers' data", noised),
-        (config.method, "the reader's own vector, were there no noise or masks", bare),
+        (EfficientFedRec.name, "the union of one group", first),
+        (EfficientFedRec.name, f"the unions of {config.cap} groups", later),
+        (config.method_class.name, f"{config.cap} noisy sums, and all other readers' data", noised),
+        (config.method_class.name, "the reader's own vector, were there no noise or masks", bare),
     ]
-    return [
-        {"method": method, "server_sees": sees, **_measure(suspicion, clicks, draws)}
-        for method, sees, suspicion in views
-    ]
+    results: list[ServerView] = []
+    for method, sees, suspicion in views:
+        told_apart, named = _measure(suspicion, clicks, draws)
+        results.append(
+            {"method": method, "server_sees": sees, "told_apart": told_apart, "named": named}
+        )
+    return results
 
 
 def _clicks(examples: Examples, reader: int) -> NDArray[np.int64]:
@@ -85,18 +91,20 @@ def _unions(
     draws: np.random.Generator,
 ) -> tuple[Suspicion, Suspicion]:
     """An article is suspect if it is in each of the reader's groups, and in few others."""
-    clients = EfficientFedRecClients(log, recommender.copy(), config, encoded)
-    in_all, stages = np.ones((len(targets), len(log.articles)), bool), []
+    method = EfficientFedRec(config)
+    clients = ClientSide(log, recommender.copy(), config, encoded)
+    in_all = np.ones((len(targets), len(log.articles)), bool)
+    stages = []  # each article's share of the unions, round by round
     for number in range(config.cap):
         group_of = draws.permutation(log.readers) % (log.readers // config.group_size)
         groups = [np.flatnonzero(group_of == group) for group in range(group_of.max() + 1)]
-        tasks = (Task(number, "union", members, np.zeros(0, np.float32)) for members in groups)
-        unions = np.array([clients.sum(task, task.members, draws) > 0 for task in tasks])
+        query = Query(number, UNION, len(log.articles))
+        unions = np.array([method.client_step(clients, query, each, draws) > 0 for each in groups])
         in_all &= unions[group_of[targets]]
         stages.append(unions.mean(0, np.float32))
         if number == 0:
-            first = in_all * (2 - stages[0])
-    return first, in_all * (2 - np.mean(stages, 0))
+            first = np.where(in_all, 2 - stages[0], 0)
+    return first, np.where(in_all, 2 - np.mean(stages, 0), 0)
 
 
 def _sums(
@@ -108,7 +116,8 @@ def _sums(
 ) -> tuple[Suspicion, Suspicion]:
     """The server sends one model every round, and lifts the reader's vector to the articles."""
     learner = Learner(recommender.copy(), encoded, config.model_copy(update={"train_news": True}))
-    weights, hardware = learner.device_weights(), recommender.news.default.encoder.hardware
+    weights = learner.device_weights()
+    hardware = recommender.news.default.encoder.hardware
     clients = VirtualClients.on_held_vectors(log, learner.publication, hardware)
     vectors = clients.vectors(weights, targets)
     plan = config.plan(config.min_cohort * config.rounds, len(weights))
@@ -124,12 +133,15 @@ def _sums(
 
 def _measure(
     suspicion: Suspicion, clicks: list[NDArray[np.int64]], draws: np.random.Generator
-) -> dict[str, float]:
-    everyone, told, named = np.concatenate(clicks), [], []
+) -> tuple[float, float]:
+    """Return the shares that were told apart, and that were named."""
+    everyone = np.concatenate(clicks)
+    told = []
+    named = []
     order = draws.permutation(suspicion.shape[1])  # breaks ties
     for scores, own in zip(suspicion, clicks, strict=True):
         if len(others := everyone[~np.isin(everyone, own)]):
             told.append((1 + np.sign(scores[own, None] - scores[others]).mean()) / 2)
         guesses = order[np.argpartition(-scores[order], len(own) - 1)[: len(own)]]
         named.append(np.isin(guesses, own).mean())
-    return {"told_apart": float(np.mean(told or 0.5)), "named": float(np.mean(named))}
+    return float(np.mean(told or 0.5)), float(np.mean(named))

@@ -6,12 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from fednews.server.recommending.recommender import WEIGHTS, Recommender
+from fednews.shared.configuration.options import read_toml
+from fednews.shared.configuration.plugins import is_address
 from fednews.shared.errors import InputError
 from fednews.shared.storage.atomic import atomic_folder, is_vacant
 from fednews.simulations.config import Config
+from fednews.simulations.methods.central import Central
+from fednews.simulations.results import RunReport
 
 FORMAT = 2
-REPORT, CONFIG = "run.json", "config.toml"
+REPORT = "run.json"
+CONFIG = "config.toml"
 
 
 def unfinished(folder: Path) -> Path:
@@ -21,7 +26,7 @@ def unfinished(folder: Path) -> Path:
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
-    """Refuse now, not after training."""
+    """Refuse a folder that the run could not be written to, before it is trained."""
     parent = next((path for path in folder.resolve().parents if path.exists()), folder)
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
         raise InputError(f"cannot write {folder}: {parent} is not a writable folder")
@@ -40,7 +45,8 @@ def read_report(folder: Path) -> dict[str, Any]:
     path = folder / REPORT
     try:
         report: dict[str, Any] = json.loads(path.read_bytes())
-        found, _ = report["format"], report["data"]
+        found = report["format"]
+        report["data"]  # every format has it
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{path} is damaged, or was not written by fednews") from error
     if found not in range(1, FORMAT + 1):
@@ -48,12 +54,29 @@ def read_report(folder: Path) -> dict[str, Any]:
     return report
 
 
+def read_config(folder: Path) -> Config:
+    """Return a run's options. A run's files never choose code to run.
+
+    So a method of the user's own is not loaded. Scoring needs only the other options.
+    """
+    options = read_toml(folder / CONFIG)
+    if is_address(str(options.get("method"))):
+        options |= {"method": Central.name, "method_options": "", "trending_share": 0.0}
+    return Config.resolve(**options)
+
+
 def write_run(
-    folder: Path, report: dict[str, Any], config: Config, recommender: Recommender, overwrite: bool
+    folder: Path, report: RunReport, config: Config, recommender: Recommender, overwrite: bool
 ) -> None:
+    """Write the run's three files, so that they appear together or not at all."""
     check_destination(folder, overwrite)
     with atomic_folder(folder, replace=overwrite) as draft:
         (draft / REPORT).write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
         (draft / CONFIG).write_text(config.to_toml(), "utf-8")
-        provenance = {name: report[name] for name in ("data", "method", "privacy", "seeded")}
+        provenance = {
+            "data": report["data"],
+            "method": report["method"],
+            "privacy": report["privacy"],
+            "seeded": report["seeded"],
+        }
         recommender.save(draft / WEIGHTS, provenance)

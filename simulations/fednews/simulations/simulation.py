@@ -3,17 +3,18 @@
 import hashlib
 import logging
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
-from fednews.server.config.settings import NO_CONTENT, OWN_VECTORS
+from fednews.server.config.model import NO_CONTENT, OWN_VECTORS
 from fednews.server.hardware import Hardware
 from fednews.server.models.architecture import architecture
 from fednews.server.recommending.recommender import Recommender
 from fednews.server.training.checkpoint import open_checkpoint
 from fednews.shared.catalogue import Articles
 from fednews.shared.configuration.arguments import switch
-from fednews.shared.configuration.plugins import code_fingerprint, forget_changed
+from fednews.shared.configuration.plugins import code_fingerprint, forget_changed, is_address
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 from fednews.simulations import run_folder
@@ -22,12 +23,12 @@ from fednews.simulations.data.dataset import Dataset, Part
 from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.evaluation import all_metrics, encode_for_scoring, reader_scores
 from fednews.simulations.log import Log
-from fednews.simulations.methods.method import RemoteTransport, SimulatedTransport
-from fednews.simulations.methods.registry import SERVERS, check_pairing
-from fednews.simulations.methods.settings import PRIVATE_METHODS
+from fednews.simulations.results import FeedMetrics, PartOfData, RunReport
+from fednews.simulations.schedule import sized_for
 from fednews.simulations.scoring.feed_metrics import Scores
 from fednews.simulations.scoring.replay import replay
-from fednews.simulations.training import Report, fit, floor_of, untrained
+from fednews.simulations.training.fitting import check_pairing, fit, floor_of, untrained
+from fednews.simulations.training.server_side import RemoteTransport, SimulatedTransport
 
 _CONTENT = {OWN_VECTORS: "own vectors", NO_CONTENT: "none"}
 log = logging.getLogger("fednews")
@@ -42,76 +43,130 @@ def simulate(
     progress: Progress = silent,
     connect: Callable[[], RemoteTransport] | None = None,
     tell: Callable[[str], None] = log.info,
-) -> Report:
+) -> RunReport:
     """Train on `data`'s train, score its dev, write the run folder `out`, and return run.json.
 
     Clients run in this process, unless `connect` gives another way to them. If an earlier call
     with the same arguments was cut short, this one goes on from its checkpoint. `tell` is
     given each line of an account of how the data was read.
     """
-    data, out, config = Path(data), Path(out), config or Config()
+    data = Path(data)
+    out = Path(out)
+    config = config or Config()
     overwrite = switch("overwrite", overwrite)
     run_folder.check_destination(out, overwrite)
     forget_changed()
     check_pairing(config)
     hardware = Hardware.choose(config.device, config.precision)
-    dataset = Dataset(data, config)
-    dataset.train.refuse_unread()
-    catalogue = dataset.train.articles
-    config = config.for_catalogue(catalogue)
-    remote = connect() if connect and config.method in SERVERS else None
-    deployed = remote is not None and remote.deployed
-    config = config.deployed() if deployed else config
-    transport = _checked(remote, dataset, config) if config.method in SERVERS else None
-    config = config.sized_for(transport.readers) if transport and not deployed else config
-    # A real server need not hold any log.
-    dev = None if deployed and not dataset.dev else dataset.scoring
-    readers = transport or dataset.training
-    # Real nodes hold their own logs, so the server has nothing to divide.
-    conditions = dataset.train.conditions if deployed else dataset.conditions
-    split_at = None if deployed else dataset.split_at
-    for line in [*([] if deployed else dataset.describe()), *_about_content(catalogue, config)]:
+    run = _Run.prepare(data, config, connect)
+    config = run.config
+    catalogue = run.dataset.train.articles
+    for line in [*run.describe(), *_about_content(catalogue, config)]:
         tell(line)
 
     recommender, encoded = untrained(catalogue, config, hardware, progress)
-    terms = _terms(config, data, catalogue, recommender, transport) | {"cut": split_at}
+    terms = _terms(run, data, recommender)
     with open_checkpoint(run_folder.unfinished(out), terms, overwrite) as checkpoint:
         if checkpoint.tensors:  # another machine may have fitted a slightly different basis
             recommender = recommender.restarted(checkpoint.tensors)
             encoded = recommender.begin(catalogue, progress)
-        floor = dev and _scored(floor_of(recommender), dev, None, config, progress)[1]
-        training = fit(recommender, encoded, config, readers, checkpoint, progress, conditions)
-        metrics = replayed = None
-        if dev:
-            scores, metrics = _scored(
-                recommender, dev, None if deployed else dataset, config, progress
-            )
+        floor = metrics = replayed = None
+        if run.dev:
+            _, floor = run.score(floor_of(recommender), progress)
+        readers = run.transport or run.dataset.training
+        training = fit(recommender, encoded, config, readers, checkpoint, progress, run.conditions)
+        if run.dev:
+            scores, metrics = run.score(recommender, progress)
             if config.trending_share:
-                devices = remote and remote.replaying(recommender)
-                replayed = replay(scores, dev, config, devices, progress)[1]
-        report = {
+                devices = run.remote.replaying(recommender) if run.remote else None
+                _, replayed = replay(scores, run.dev, config, devices, progress)
+        report: RunReport = {
             "format": run_folder.FORMAT,
-            "method": config.method,
+            "method": config.method_class.name,
             "model": config.model,
             "content": _CONTENT.get(config.encoder, "titles"),
             "data": str(data.resolve()),
-            "scored": dev and dataset.scored,
-            "split_at": split_at,
-            "trained_on": None if deployed else _within(data, dataset.training_part),
-            "scored_on": dev and _within(data, dataset.scoring_part),
-            "negatives": dev and ("drawn" if dev.drawn_negatives else "logged"),
+            "scored": None,
+            "split_at": run.split_at,
+            "trained_on": None if run.deployed else _within(data, run.dataset.training_part),
+            "scored_on": None,
+            "negatives": None,
             "protocol": "static",
             "seeded": config.seed is not None,
-            "deployed": deployed,
-            "masked": transport is not None and transport.masked,
+            "deployed": run.deployed,
+            "masked": run.transport is not None and run.transport.masked,
             "hardware": {"device": hardware.device.type, "precision": hardware.precision},
             "metrics": metrics,
             "floor": floor,
             "replay": replayed,
             **training,
         }
+        if run.dev:
+            report["scored"] = run.dataset.scored
+            report["scored_on"] = _within(data, run.dataset.scoring_part)
+            report["negatives"] = "drawn" if run.dev.drawn_negatives else "logged"
         run_folder.write_run(out, report, config, recommender, overwrite)
     return report
+
+
+@dataclass(frozen=True)
+class _Run:
+    """A run's data and its way to the readers, with the options that are fitted to both."""
+
+    config: Config
+    dataset: Dataset
+    remote: RemoteTransport | None
+    transport: SimulatedTransport | None  # None if the method trains on the pooled log
+    deployed: bool  # the nodes are real, and hold their own logs
+    dev: Log | None  # a real server need not hold any log
+
+    @classmethod
+    def prepare(
+        cls, data: Path, config: Config, connect: Callable[[], RemoteTransport] | None
+    ) -> Self:
+        """Read the data and reach the readers. Refuse what cannot be run, before any encoding."""
+        dataset = Dataset(data, config)
+        dataset.train.refuse_unread()
+        config = config.for_catalogue(dataset.train.articles)
+        remote = transport = None
+        deployed = False
+        if config.method_class.supports.clients:
+            remote = connect() if connect else None
+            transport = remote or InProcess.of(dataset.training, config)
+            deployed = transport.deployed
+            if deployed:
+                config = config.deployed()
+                if "ages" in architecture(config.model).reads:
+                    raise InputError(
+                        f"{config.model} needs publication times, which real nodes lack"
+                    )
+            config.method_class(config).check(transport.readers)
+            if not deployed:
+                config = sized_for(config, transport.readers)
+        dev = None if deployed and not dataset.dev else dataset.scoring
+        if not transport:
+            dataset.training  # noqa: B018 (refuses a log that nothing can be learnt from)
+        return cls(config, dataset, remote, transport=transport, deployed=deployed, dev=dev)
+
+    @property
+    def conditions(self) -> list[str]:
+        return self.dataset.train.conditions if self.deployed else self.dataset.conditions
+
+    @property
+    def split_at(self) -> str | None:
+        return None if self.deployed else self.dataset.split_at
+
+    def describe(self) -> list[str]:
+        return [] if self.deployed else self.dataset.describe()
+
+    def score(self, recommender: Recommender, progress: Progress) -> tuple[Scores, FeedMetrics]:
+        assert self.dev
+        training = None
+        if recommender.architecture.personal and not self.deployed:
+            training = self.dataset.training, self.config
+        encoded = encode_for_scoring(recommender, self.dev, progress)
+        scores = reader_scores(recommender, encoded, self.dev, training)
+        return scores, all_metrics(scores, self.dev, recommender, encoded)
 
 
 def _about_content(catalogue: Articles, config: Config) -> list[str]:
@@ -128,36 +183,12 @@ def _about_content(catalogue: Articles, config: Config) -> list[str]:
     return []
 
 
-def _within(data: Path, part: Part) -> Report:
+def _within(data: Path, part: Part) -> PartOfData:
     """Describe a part, by its path from the data folder if it is in there."""
     path = Path(part.path)
     if path.is_relative_to(data.resolve()):
         path = path.relative_to(data.resolve())
-    return asdict(part) | {"path": str(path)}
-
-
-def _checked(
-    remote: RemoteTransport | None, dataset: Dataset, config: Config
-) -> SimulatedTransport:
-    """Refuse what cannot be run, before articles are encoded."""
-    transport = remote or InProcess.of(dataset.training, config)
-    if transport.deployed and "ages" in architecture(config.model).reads:
-        raise InputError(f"{config.model} needs publication times, which real nodes lack")
-    if config.method in PRIVATE_METHODS:
-        config.plan(transport.readers, length=1)
-        config.describe_trending()
-    return transport
-
-
-def _scored(
-    recommender: Recommender, dev: Log, dataset: Dataset | None, config: Config, progress: Progress
-) -> tuple[Scores, Report]:
-    training = None
-    if dataset and recommender.architecture.personal:
-        training = dataset.training, config
-    encoded = encode_for_scoring(recommender, dev, progress)
-    scores = reader_scores(recommender, encoded, dev, training)
-    return scores, all_metrics(scores, dev, recommender, encoded)
+    return replace(part, path=str(path)).as_json()
 
 
 def _digest(catalogue: Articles) -> str:
@@ -168,19 +199,16 @@ def _digest(catalogue: Articles) -> str:
     return digest.hexdigest()
 
 
-def _terms(
-    config: Config,
-    data: Path,
-    catalogue: Articles,
-    recommender: Recommender,
-    transport: SimulatedTransport | None,
-) -> Report:
+def _terms(run: _Run, data: Path, recommender: Recommender) -> dict[str, Any]:
     """Return what must be unchanged for a run to go on from a checkpoint."""
+    config = run.config
     free = {"device", "precision", "stage_timeout", "join_timeout", "cache_log"}
     return config.model_dump(exclude=free) | {
         "encoder": recommender.news.default.encoder.fingerprint,
-        "model's code": code_fingerprint(config.model) if ":" in config.model else None,
+        "model's code": code_fingerprint(config.model) if is_address(config.model) else None,
+        "method's code": code_fingerprint(config.method) if is_address(config.method) else None,
         "data": str(data.resolve()),
-        "catalogue": _digest(catalogue),
-        "roster": transport and [transport.readers, transport.deployed],
+        "catalogue": _digest(run.dataset.train.articles),
+        "roster": [run.transport.readers, run.deployed] if run.transport else None,
+        "cut": run.split_at,
     }

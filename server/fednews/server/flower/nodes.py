@@ -21,6 +21,8 @@ from fednews.shared.protocol.wire_pb2 import HostRoster
 
 @dataclass
 class Partition:
+    """The part of the roster that one SuperNode hosts."""
+
     roster: HostRoster
     node: int | None  # None while it is away
     places: range = range(0)
@@ -32,25 +34,30 @@ class Partition:
         return members[start:stop] - self.places.start
 
     def part(self, cohort: Cohort) -> Cohort:
+        """Return the cohort with only this node's members."""
         return replace(cohort, members=self.own(cohort.members))
 
 
 class Nodes:
-    """The roster is the nodes' readers, end to end in the order of their partitions.
+    """The SuperNodes of a run.
 
+    The roster is the nodes' readers, end to end in the order of their partitions.
     A real node that fails or misses a deadline has dropped out, and is greeted again before the
     next round. A simulated node does neither, so its failure ends the run.
     """
 
     def __init__(self, grid: Grid, settings: Settings, say: Callable[[str], None]) -> None:
-        self._grid, self._settings, self._say = grid, settings, say
+        self._grid = grid
+        self._settings = settings
+        self._say = say
         self._set_up = RecordDict()  # the last, under its action's name
         self.call_roll()
 
     def call_roll(self) -> None:
         """Forget the roster, and ask every node for its part of a new one."""
         self._partitions: dict[int, Partition] = {}
-        self.readers, self.deployed = 0, False
+        self.readers = 0
+        self.deployed = False
         self.greet_until(self._is_whole, "every partition to have a SuperNode")
         self.identities: list[bytes] = []
         for _, partition in sorted(self._partitions.items()):
@@ -59,6 +66,7 @@ class Nodes:
             self.identities += partition.roster.identities
 
     def present(self) -> dict[int, Partition]:
+        """Return the partitions whose node is connected, by that node's id."""
         return {p.node: p for p in self._partitions.values() if p.node is not None}
 
     def _is_whole(self) -> bool:
@@ -66,7 +74,9 @@ class Nodes:
         return bool(counts) and len(counts) == counts[0]
 
     def greet_until(self, done: Callable[[], bool], what: str) -> None:
-        start, said = time.monotonic(), False
+        """Admit nodes as they connect, until `done`. `what` says what is being waited for."""
+        start = time.monotonic()
+        said = False
         while True:
             online = set(self._grid.get_node_ids())
             for node in self.present().keys() - online:
@@ -85,7 +95,8 @@ class Nodes:
             _pause(start)
 
     def _admit(self, node: int, roster: HostRoster) -> None:
-        known, settings = self._partitions.get(roster.partition), self._settings
+        known = self._partitions.get(roster.partition)
+        settings = self._settings
         first = next(iter(self._partitions.values()), Partition(roster, node)).roster
         if not roster.partition < roster.partitions == first.partitions:
             problem = "its partition-id and num-partitions do not fit with the other nodes'"
@@ -107,7 +118,7 @@ class Nodes:
         self._say(f"SuperNode {node} is left out: {problem}")
 
     def ask(self, kind: str, requests: dict[int, bytes]) -> dict[int, bytes]:
-        """Return the replies that come in time."""
+        """Send each node its request, and return the replies that come in time."""
         simulated = bool(self._partitions) and not self.deployed
         seconds = math.inf if simulated else self._settings.stage_timeout
         ttl = None if simulated else seconds  # a node that comes back must not act on old requests
@@ -122,7 +133,9 @@ class Nodes:
             return {id_: node for id_, node in zip(ids, contents, strict=True) if id_}
 
         waiting = push({node: pack(data) for node, data in requests.items()})
-        replies, failures, start = {}, {}, time.monotonic()
+        replies = {}
+        failures = {}
+        start = time.monotonic()
         while waiting and time.monotonic() - start < seconds:
             _pause(start)  # Grid.send_and_receive sleeps for longer than a round takes
             for reply in self._grid.pull_messages(list(waiting)):

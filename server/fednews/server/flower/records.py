@@ -10,10 +10,11 @@ SET_UPS = ("publish", "share", "replay")
 
 
 class LacksSetUpError(Exception):
-    pass
+    """A worker got a message for a node whose catalogue or model it does not hold."""
 
 
 def pack(payload: bytes, name: str = "message") -> RecordDict:
+    """Return a record that holds these bytes under a name."""
     return RecordDict({name: ConfigRecord({"payload": payload})})
 
 

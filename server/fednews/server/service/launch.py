@@ -46,7 +46,8 @@ def serve(
         _check(ServiceSettings.resolve(config, **options), ServiceSettings())
         if not catalogue:
             raise InputError(f"{folder} is a new state folder, so it needs a catalogue")
-    state, run = State.open(folder, create=True), Path(start_from) if start_from else None
+    state = State.open(folder, create=True)
+    run = Path(start_from) if start_from else None
     try:
         lock = FileLock(state.lock).acquire(timeout=1)  # a status command holds it for a moment
     except Timeout as error:
@@ -58,7 +59,14 @@ def serve(
         from fednews.server.service.running import Server  # imports torch, which takes seconds
 
         async def main() -> None:
-            server = Server(state, settings, run, encoder, progress, stop or threading.Event())
+            server = Server(
+                state,
+                settings,
+                start_from=run,
+                encoder=encoder,
+                progress=progress,
+                stop=stop or threading.Event(),
+            )
             await server.run(endpoint or Endpoint(), ready)
 
         asyncio.run(main())
@@ -69,7 +77,8 @@ def _settle(
 ) -> tuple[ServiceSettings, str | None]:
     """Return the settings, and the encoder if the operator has ever named one."""
     with state.database.writing() as db:
-        stored, has_model = fact(db, "settings") or {}, Version.current(db) is not None
+        stored = fact(db, "settings") or {}
+        has_model = Version.current(db) is not None
         fixed = list(MODEL_OPTIONS if has_model else ())
         if db.execute("SELECT 1 FROM cohorts UNION ALL SELECT 1 FROM trend_cohorts").fetchone():
             fixed += PROMISE_OPTIONS

@@ -44,6 +44,8 @@ class StoppedError(BaseException):
 
 
 class Server:
+    """The gateway, and the jobs that publish, train and sum trends behind it."""
+
     def __init__(
         self,
         state: State,
@@ -53,7 +55,9 @@ class Server:
         progress: Progress,
         stop: threading.Event,
     ) -> None:
-        self._state, self._settings, self._stop = state, settings, stop
+        self._state = state
+        self._settings = settings
+        self._stop = stop
 
         def until_stopped(steps: Sequence[Step], description: str) -> Iterator[Step]:
             for step in progress(steps, description) if len(steps) > 64 else steps:
@@ -73,6 +77,7 @@ class Server:
         self._health_states: dict[str, bool] = {}
 
     async def run(self, endpoint: Endpoint, ready: Callable[[str], None]) -> None:
+        """Serve until stopped. `ready` is given the address once there is a feed."""
         server = grpc.aio.server(handlers=[self._gateway.handler()], options=OPTIONS)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         await self._set_health()
@@ -111,7 +116,8 @@ class Server:
     async def _begin(self) -> None:
         """Publish for the first time, or else fall back on what was published before."""
         with self._state.database.reading() as db:
-            last_notice, has_model = fact(db, "notice"), fact(db, "version") is not None
+            last_notice = fact(db, "notice")
+            has_model = fact(db, "version") is not None
         if not has_model:
             await asyncio.to_thread(self._trainer.refit_if_due)
         try:
@@ -158,7 +164,8 @@ class Server:
         self._gateway.trends = await asyncio.to_thread(self._publisher.refresh_trends)
 
     async def _open_or_close_round(self) -> None:
-        lobby, published = self._lobby, self._published
+        lobby = self._lobby
+        published = self._published
         # Read first: a cohort that ends later may be missing from the slot.
         was_busy = lobby.is_busy
         slot, is_ready = await asyncio.to_thread(self._slot, published)

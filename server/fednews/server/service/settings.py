@@ -1,9 +1,9 @@
 """The settings of a server: those of training, and how it is spread over time."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fednews.server.config.durations import Duration, duration
 from fednews.server.config.settings import Settings
@@ -25,43 +25,77 @@ PROMISE_OPTIONS = (
 
 
 class ServiceSettings(Settings):
+    """The options of `fednews serve`."""
+
+    owner = "Server"
+
     method: Literal["private", "local"] = Field(
         "private", description="Who adds the noise: the cohort, or each device alone."
     )
-    model: Literal["attentive"] = Field("attentive", description="The one that the SDK runs.")
+    model: Literal["attentive"] = Field(
+        "attentive", description="The model. The SDK runs only this one."
+    )
     loss: Literal["pairwise"] = "pairwise"
     layer_dropout: float = Field(0.0, ge=0, le=0)
     dim: int = Field(384, ge=1, le=MAX_DIM, description=Settings.model_fields["dim"].description)
     vector_step: float = Field(
-        0.02, ge=0, le=0.25, description="What held values are rounded to. Larger is fewer bytes."
+        0.02,
+        ge=0,
+        le=0.25,
+        description="The step to which articles' vectors are rounded. A larger one saves bytes.",
     )
     stage_timeout: float = Field(
-        30.0, gt=0, le=MAX_STAGE_SECONDS, description="Seconds that a device gets for each stage."
+        30.0,
+        gt=0,
+        le=MAX_STAGE_SECONDS,
+        description="The seconds that a device gets for each stage of secure aggregation.",
     )
     population: int = Field(
-        10_000, ge=2, le=10**10, description="The devices that are expected to take part."
+        10_000, ge=2, le=10**10, description="The number of devices that are expected to take part."
     )
     horizon: Duration = Field("30d", description="How long budgets must last, like 90d or 12h.")
     repeat: bool = Field(
         False, description="Start the plan again after each horizon, for budgets that renew."
     )
     gather_seconds: float = Field(
-        60.0, gt=0, le=MAX_WAIT_SECONDS, description="The longest wait for a larger cohort."
+        60.0,
+        gt=0,
+        le=MAX_WAIT_SECONDS,
+        description="The longest time that a device is kept waiting for a larger cohort.",
     )
     epoch_rounds: int = Field(
-        8, ge=1, description="With encoder_layers, the rounds after which devices get new vectors."
+        8,
+        ge=1,
+        description="With encoder_layers, how many rounds pass until devices get new vectors.",
     )
     recall: bool = Field(
         False, description="Answer noised queries, for devices that do not hold the catalogue."
     )
     calls_per_second: int = Field(
-        1000, ge=1, description="The calls and files that one address may ask for."
+        1000, ge=1, description="How many calls and files one address may ask for in a second."
     )
     min_articles: int = Field(
-        100, ge=1, description="The articles that the catalogue needs before training begins."
+        100, ge=1, description="How many articles the catalogue needs before training begins."
     )
 
+    # The `central` method's. Servers of release 0.3.0 stored it with their settings.
+    epochs: int = Field(2, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _local_without_trending(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Each device's full noise would drown any trend."""
+        if str(given.get("method")).strip().lower() == "local":
+            return {"trending_share": 0.0} | given
+        return given
+
+    @property
+    def has_local_noise(self) -> bool:
+        """Whether each device adds all the noise, and not only its cohort's share."""
+        return self.method == "local"
+
     def unread(self) -> dict[str, str]:
+        """Return the options that would change nothing on this server, each with why."""
         reasons = super().unread() | dict.fromkeys(UNUSED, "only simulations read it")
         if not self.encoder_layers:
             reasons["epoch_rounds"] = "encoder_layers is 0"
@@ -74,7 +108,7 @@ class ServiceSettings(Settings):
 
     @property
     def quota(self) -> int:
-        """The invitations of one round."""
+        """The number of invitations in one round."""
         return self.population * self.cap // self.rounds
 
     def turns_by(self, number: int) -> int:

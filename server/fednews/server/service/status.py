@@ -7,7 +7,7 @@ import statistics
 import time
 from collections import Counter
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypedDict
 
 from filelock import FileLock, Timeout
 
@@ -22,17 +22,63 @@ OUTCOMES = ("running", "summed", "abandoned", "discarded")
 SHOWN_ROUNDS = 20
 
 
-def status(state: State) -> dict[str, Any]:
+class Forecast(TypedDict):
+    """How much of devices' budgets is left, and when it will run out."""
+
+    devices_enrolled: int
+    devices_invited: int
+    devices_exhausted: int
+    turns_left: int
+    budgets_run_out: str | None
+
+
+class Status(Forecast):
+    """What `fednews status --json` prints."""
+
+    serving_at: str | None
+    held_up: dict[str, str]  # the cause, by the job that it holds up
+    version: int | None
+    articles: int
+    method: str
+    epsilon: float | None
+    delta: float
+    horizons_begun: int
+    started_from: str | None
+    guarantee: str
+    rounds_closed: int
+    rounds_planned: int
+    training: str
+    cohorts: dict[str, int]  # by their outcome
+    trending_share: float
+    trending_cohorts: dict[str, int]
+    population: int
+    rounds: list[dict[str, Any]]
+
+
+class Pacing(TypedDict):
+    """How a plan is spread over its horizon."""
+
+    horizon: str
+    hours_between_rounds: float
+    invitations_per_round: int
+    invitations_per_day: int
+    days_between_a_devices_turns: float
+    budgets_run_out: str
+
+
+def status(state: State) -> Status:
+    """Return a server's rounds, quality and budgets, whether or not it is running."""
     with state.database.reading() as db:
         settings = stored_settings(db)
-        slot, start = Slot.current(db, settings), fact(db, "start")
+        slot = Slot.current(db, settings)
+        start = fact(db, "start")
         query = "SELECT number, report FROM rounds ORDER BY number DESC LIMIT ?"
         rounds = [
             {"round": number + 1, **json.loads(report)}
             for number, report in db.execute(query, (SHOWN_ROUNDS,))
         ]
         is_running = _is_running(state)
-        horizons = max(1, math.ceil((slot.number + bool(slot.started)) / settings.rounds))
+        horizons = max(1, math.ceil(slot.rounds_begun / settings.rounds))
         return {
             "serving_at": fact(db, "address") if is_running else None,
             "held_up": (fact(db, "troubles") if is_running else None) or {},
@@ -56,7 +102,7 @@ def status(state: State) -> dict[str, Any]:
         }
 
 
-def pacing(settings: ServiceSettings) -> dict[str, Any]:
+def pacing(settings: ServiceSettings) -> Pacing:
     """Return how a plan that starts now would be spread over its horizon."""
     return {
         "horizon": settings.horizon,
@@ -73,7 +119,7 @@ def _outcomes(db: sqlite3.Connection, table: str) -> dict[str, int]:
     return dict.fromkeys(OUTCOMES, 0) | dict(counts)
 
 
-def _forecast(db: sqlite3.Connection, slot: Slot) -> dict[str, Any]:
+def _forecast(db: sqlite3.Connection, slot: Slot) -> Forecast:
     """Count the turns that are left, and say when most devices that take part will have none."""
     settings = slot.settings
     number = slot.number if slot.is_planned else slot.number - 1
@@ -94,7 +140,7 @@ def _forecast(db: sqlite3.Connection, slot: Slot) -> dict[str, Any]:
 def _runs_out(db: sqlite3.Connection, slot: Slot, first: int, by_turns: Counter[int]) -> str | None:
     """Return when the median device had its last turn, or will at its pace so far."""
     settings = slot.settings
-    begun = slot.number - first + bool(slot.started)  # rounds of this horizon
+    begun = slot.rounds_begun - first  # in this horizon
     if by_turns:
         turns = statistics.median_high(by_turns.elements())
         if turns >= settings.cap:
@@ -102,7 +148,8 @@ def _runs_out(db: sqlite3.Connection, slot: Slot, first: int, by_turns: Counter[
             query += " ORDER BY last_round LIMIT 1 OFFSET ?"
             [last] = db.execute(query, (first, turns, (by_turns.total() - 1) // 2)).fetchone()
             query = "SELECT min(time) FROM cohorts WHERE round = ?"
-            return _date(db.execute(query, (last,)).fetchone()[0])
+            [began] = db.execute(query, (last,)).fetchone()
+            return _date(began)
         last = first + math.ceil(settings.cap * begun / turns) - 1
     elif enrolled := count_enrolled(db):
         last = slot.number + math.ceil(settings.cap * max(1, enrolled / settings.quota)) - 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from fednews.server.config.settings import NO_CONTENT, OWN_VECTORS
+from fednews.server.config.model import NO_CONTENT, OWN_VECTORS
 from fednews.server.hardware import Hardware
 from fednews.server.text.encoder import States, TextEncoder
 from fednews.shared.catalogue import Articles

@@ -19,11 +19,16 @@ TOLERABLE_NOISE = 0.02
 
 
 class Learner:
-    """Devices see the news model through the basis (B) and the first `directions` values (P)."""
+    """Trains a recommender from the mean of devices' short gradients.
+
+    Devices do not hold the news model. They see it through the public basis of articles (B), and
+    only its first `directions` values. The learner lifts their gradient back to the whole model.
+    """
 
     def __init__(self, recommender: Recommender, encoded: Encoded, settings: Settings) -> None:
         self.recommender = recommender
-        self._encoded, self._settings = encoded, settings
+        self._encoded = encoded
+        self._settings = settings
         self._user_weights = trainable(recommender.user)
         self._user_length = sum(weight.numel() for weight in self._user_weights)
         self.optimisers = Optimisers(recommender, settings, settings.learning_rate)
@@ -31,7 +36,8 @@ class Learner:
 
     def begin_epoch(self) -> None:
         """Make the news model's present vectors those that devices hold."""
-        news, settings = self.recommender.news, self._settings
+        news = self.recommender.news
+        settings = self._settings
         epoch = news.epoch(self._encoded)
         if not settings.train_news:
             epoch = replace(epoch, directions=0)
@@ -65,7 +71,8 @@ class Learner:
         set_gradients(self._user_weights, gradient[: self._user_length])
         if not (directions := self.publication.epoch.directions):
             return
-        news, projected = self.recommender.news, gradient[self._user_length :].view(directions, -1)
+        news = self.recommender.news
+        projected = gradient[self._user_length :].view(directions, -1)
         if self._coupling is not None:
             set_gradients([news.default.head.weight], (projected @ self._coupling.T).flatten())
             return
@@ -87,6 +94,5 @@ class Learner:
         The step is smaller the larger the noise, and the larger the share of rounds `done`.
         """
         self.backpropagate(torch.from_numpy(gradient))
-        self.optimisers.step(
-            (1 - done) / (1 + (noise / self._settings.clip / TOLERABLE_NOISE) ** 2)
-        )
+        damping = 1 + (noise / self._settings.clip / TOLERABLE_NOISE) ** 2
+        self.optimisers.step((1 - done) / damping)

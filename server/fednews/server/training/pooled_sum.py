@@ -7,22 +7,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fednews.shared.privacy.mechanism import Mechanism
-from fednews.shared.protocol.rounds import NoisySum, Round, Transport
+from fednews.shared.protocol.rounds import NoisySum
 
 
 @dataclass(frozen=True)
 class PooledSum:
+    """The noisy sums of any number of cohorts, added up."""
+
     total: NDArray[np.float64]  # in the gradient's units
     variance: float  # of the noise on each value
     devices: int
+    cohorts: int = 1  # that are in it
 
     @classmethod
     def empty(cls, length: int) -> "PooledSum":
-        return cls(np.zeros(length), 0.0, 0)
+        """Return the sum of no cohort."""
+        return cls(np.zeros(length), variance=0.0, devices=0, cohorts=0)
 
     @classmethod
     def of(cls, mechanism: Mechanism, answer: NoisySum | None) -> "PooledSum":
-        """A cohort adds nothing if it was abandoned, or if no honest devices could give its sum."""
+        """Return one cohort's sum. It is empty if abandoned, or if no honest devices give it."""
         if (
             answer is None
             or answer.devices < mechanism.min_survivors
@@ -32,20 +36,17 @@ class PooledSum:
         variance = answer.devices * mechanism.share_variance / mechanism.scale**2
         return cls(answer.total / mechanism.scale, variance, answer.devices)
 
-    @classmethod
-    def collect(cls, transport: Transport, round_: Round) -> list["PooledSum"]:
-        """Run a round, and return each cohort's."""
-        answers = zip(round_.cohorts, transport.collect(round_), strict=True)
-        return [cls.of(cohort.mechanism, answer) for cohort, answer in answers]
-
     def __add__(self, other: "PooledSum") -> "PooledSum":
         return PooledSum(
-            self.total + other.total, self.variance + other.variance, self.devices + other.devices
+            total=self.total + other.total,
+            variance=self.variance + other.variance,
+            devices=self.devices + other.devices,
+            cohorts=self.cohorts + other.cohorts,
         )
 
     @property
     def mean(self) -> NDArray[np.float64]:
-        """Every device counts once, whatever it clicked."""
+        """The mean vector, in which every device counts once, whatever it clicked."""
         return self.total / self.devices
 
     @property

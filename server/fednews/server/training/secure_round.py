@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from fednews.shared.aggregation.aggregator import Aggregator
 from fednews.shared.errors import RefusalError
-from fednews.shared.protocol.rounds import NoisySum, Replies, Requests, Round, hash_weights
+from fednews.shared.protocol.rounds import NoisySum, Replies, Requests, Round
 
 # Delivers one stage, and returns what came back by its deadline. Devices are places on the roster.
 Exchange = Callable[[Requests], Replies]
@@ -16,15 +16,14 @@ def secure_sums(
     round_: Round, identities: Sequence[bytes], exchange: Exchange
 ) -> list[NoisySum | None]:
     """Take all the round's cohorts through each stage together."""
-    weights_hash = hash_weights(round_.weights)
-    aggregators = [
-        Aggregator(c.mechanism, {m: identities[m] for m in c.members.tolist()}, weights_hash)
-        for c in round_.cohorts
-    ]
+    query = round_.query
+    aggregators = []
+    for cohort in round_.cohorts:
+        keys = {member: identities[member] for member in cohort.members.tolist()}
+        aggregators.append(Aggregator(cohort.mechanism, keys, query.digest))
     stage = 0
     while messages := {m: data for each in aggregators for m, data in each.requests.items()}:
-        weights, task = (round_.weights, round_.task) if stage == 0 else (None, None)
-        replies = exchange(Requests(round_.number, stage, messages, weights, task))
+        replies = exchange(Requests(query.number, stage, messages, query if stage == 0 else None))
         if stage == 0:
             _stop_if_refused(round_, replies)
         for aggregator in aggregators:
@@ -43,4 +42,6 @@ def _stop_if_refused(round_: Round, replies: Replies) -> None:
         if willing >= cohort.mechanism.min_survivors:
             return
     [(reason, count)] = Counter(replies.refusals.values()).most_common(1)
-    raise RefusalError(f"{count:,} devices refused round {round_.number + 1}: {reason[:200]!r}")
+    raise RefusalError(
+        f"{count:,} devices refused round {round_.query.number + 1}: {reason[:200]!r}"
+    )

@@ -29,6 +29,8 @@ _NEGLIGIBLE = 0.005
 
 @dataclass(frozen=True)
 class Release:
+    """One window's noisy sum, which is public once it is made."""
+
     window: Window
     pooled: PooledSum
 
@@ -39,7 +41,8 @@ def trends(
     """Return what to add to the log of each article's odds, as of the last release."""
     if not (len(keys) and releases):
         return np.zeros(len(keys))
-    pace, latest = settings.trending, releases[-1].window.start
+    pace = settings.trending
+    latest = releases[-1].window.start
     sums, variances = np.zeros((2, 2, len(keys)))  # of the surprise, and of the expected clicks
     devices = 0.0
     for release in releases:
@@ -50,7 +53,8 @@ def trends(
         sums[:, live] += weight * values
         variances[:, live] += weight**2 * variance
         devices = max(devices, weight * release.pooled.devices)
-    scores, counted = np.zeros(len(keys)), variances[0] > 0
+    scores = np.zeros(len(keys))
+    counted = variances[0] > 0
     scores[counted] = _shrunk(sums[:, counted], variances[:, counted], devices)
     too_weak = _NEGLIGIBLE
     if len(keys) > MAX_PUBLISHED:
@@ -68,7 +72,8 @@ def _read(release: Release, keys: NDArray[np.uint64]) -> tuple[Floats, Floats]:
     usual = (np.median(np.abs(halves), 1, keepdims=True) / _MEDIAN_OF_NORMAL) ** 2
     noise = usual.clip(min=max(release.pooled.variance, 1e-6))
     # A copy that shares its slot with a much shown article stands far from the others.
-    middle, reach = np.median(copies, 1, keepdims=True), 3 * np.sqrt(noise)[..., None]
+    middle = np.median(copies, 1, keepdims=True)
+    reach = 3 * np.sqrt(noise)[..., None]
     values = copies.clip(middle - reach, middle + reach).sum(1) / math.sqrt(COPIES)
     return values, noise + (copies.var(1, ddof=1) - 4 * noise).clip(min=0)
 
@@ -78,7 +83,8 @@ def _shrunk(sums: Floats, noise: Floats, devices: float) -> Floats:
 
     Most articles are hardly shown, and their sums are all noise. The expected clicks tell which.
     """
-    exposure, (surprise, expected) = devices * _EXPOSURES, sums[..., None]
+    exposure = devices * _EXPOSURES
+    surprise, expected = sums[..., None]
     of_surprise = noise[0, :, None] + exposure / 2 + (TYPICAL_TREND * exposure) ** 2
     of_expected = noise[1, :, None] + exposure / 10 + (0.15 * exposure) ** 2
     misfit = (expected - exposure) ** 2 / of_expected + surprise**2 / of_surprise

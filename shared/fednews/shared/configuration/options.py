@@ -4,16 +4,32 @@ import difflib
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, Self, get_origin
+from typing import Any, ClassVar, Literal, Self, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from fednews.shared.configuration.decoding import encoding_of
 from fednews.shared.errors import InputError
 
+# Whose an option is, in the order in which help and the reference list them.
+OWNERS = ("Data", "Model", "Method", "Privacy", "Simulation", "Server", "Hardware")
+
 
 class Options(BaseModel):
+    """A frozen set of options. Each is declared once, as a field with a description.
+
+    Its flag, its key in TOML files and its entry in the help all follow from that declaration.
+    """
+
     model_config = ConfigDict(extra="forbid", frozen=True)
+    # The heading under which help and the reference list the options that this class declares.
+    owner: ClassVar[str] = "Options"
+
+    @classmethod
+    def owner_of(cls, name: str) -> str:
+        """Return the owner of the class that first declared an option."""
+        bases = [base for base in reversed(cls.__mro__) if issubclass(base, Options)]
+        return next(base.owner for base in bases if name in base.model_fields)
 
     @field_validator("*", mode="before")
     @classmethod
@@ -33,19 +49,21 @@ class Options(BaseModel):
     def over(
         cls, base: dict[str, Any], file: Path | str | None, options: Mapping[str, Any]
     ) -> Self:
-        """As `resolve`, with `base` in place of the defaults."""
-        given = {} if file is None else _read_toml(Path(file))
+        """Return `base`, overridden by a TOML file and then by options that are not None."""
+        given = {} if file is None else read_toml(Path(file))
         overrides = {name: value for name, value in options.items() if value is not None}
         try:
             return cls(**base | given | overrides)
         except ValidationError as error:
             problem = error.errors()[0]
-            from_file = problem["loc"] and problem["loc"][0] in given.keys() - overrides.keys()
             cause = _explain(problem, cls.model_fields)
-            raise InputError(f"{file}: {cause}" if from_file else cause) from error
+            if problem["loc"] and problem["loc"][0] in given.keys() - overrides.keys():
+                cause = f"{file}: {cause}"
+            raise InputError(cause) from error
 
 
-def _read_toml(file: Path) -> dict[str, Any]:
+def read_toml(file: Path) -> dict[str, Any]:
+    """Return the options in a TOML file, under their plain names."""
     try:
         content = file.read_bytes()
         table = tomllib.loads(content.decode(encoding_of(content, file)))
@@ -57,10 +75,17 @@ def _read_toml(file: Path) -> dict[str, Any]:
 
 
 def spelled_plainly(table: Mapping[str, Any], source: object) -> dict[str, Any]:
+    """Return a table whose keys are in lower case, with underscores for hyphens."""
     options = {name.lower().replace("-", "_"): value for name, value in table.items()}
     if len(options) < len(table):
         raise InputError(f"{source} sets one option twice, in different spellings")
     return options
+
+
+def pairs_in(text: str) -> dict[str, str]:
+    """Return the names and values in a text like "reader=uid, time=ts"."""
+    pairs = (pair.partition("=") for pair in text.split(",") if pair.strip())
+    return {name.strip().lower(): value.strip() for name, _, value in pairs}
 
 
 def _explain(problem: Mapping[str, Any], known: Iterable[str]) -> str:

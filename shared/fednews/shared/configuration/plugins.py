@@ -1,10 +1,11 @@
-"""Finding a user's own model or format, and noticing when its code has changed."""
+"""Finding a user's own method, model or format, and noticing when its code has changed."""
 
 import ast
 import hashlib
 import importlib
 import importlib.util
 import runpy
+import secrets
 import site
 import sys
 import sysconfig
@@ -43,18 +44,60 @@ class _Source:
 
 
 _loaded: dict[str, _Source] = {}
+# What Python callers have passed as objects, by the addresses that stand for them.
+_passed: dict[str, object] = {}
+_PASSED = "object-"
+
+
+def as_address(given: object, kind_name: str = "own") -> str:
+    """Return the address of a user's code, which is given as text or as the object itself.
+
+    A file's path becomes absolute. An object gets an address that only this process knows.
+    """
+    if isinstance(given, str):
+        source, _, name = given.rpartition(":")
+        return f"{Path(source).resolve()}:{name}" if source.endswith(".py") else given
+    for address, known in _passed.items():
+        if known is given:
+            return address
+    # Its code cannot be hashed, so no other process may take its results for their own.
+    address = f"{_PASSED}{secrets.token_hex(4)}:{getattr(given, '__name__', kind_name)}"
+    _passed[address] = given
+    return address
+
+
+def is_address(name: str | None) -> bool:
+    """Whether a name is like `file.py:NAME` or `module:NAME`, and so no built-in one."""
+    source, _, own_name = (name or "").rpartition(":")
+    return bool(source and own_name)
 
 
 def load_named(address: str, kind: type[Kind], what: str) -> Kind:
-    """Return the object at `file.py:NAME` or `module:NAME`."""
+    """Return the object of this kind at `file.py:NAME` or `module:NAME`."""
     source, _, name = address.rpartition(":")
-    if not isinstance(found := _source(source, f"{what} {address}").names.get(name), kind):
+    found = load(address, what)
+    if not isinstance(found, kind):
         raise InputError(f"{source} has no {kind.__name__} named {name}")
     return found
 
 
+def load(address: str, what: str) -> object:
+    """Return whatever is at an address, or None. `what` names its kind in an error."""
+    source, _, name = address.rpartition(":")
+    if not source.startswith(_PASSED):
+        return _source(source, f"{what} {address}").names.get(name)
+    if address not in _passed:
+        raise InputError(
+            f"the {what} {name} was passed as an object in another process; "
+            "pass it again, or name it as file.py:NAME"
+        )
+    return _passed[address]
+
+
 def code_fingerprint(address: str) -> str:
     """Return a hash of the code that is loaded for this address, and of all that it imports."""
+    if address.startswith(_PASSED):
+        return address
     source = _source(address.rpartition(":")[0], f"code of {address}")
     distributions = packages_distributions() if source.libraries else {}
     names = {each for library in source.libraries for each in distributions.get(library, [])}

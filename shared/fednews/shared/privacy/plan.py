@@ -20,13 +20,18 @@ from fednews.shared.privacy.noise import MIN_VARIANCE
 
 @dataclass(frozen=True)
 class Cohort:
+    """Readers whose vectors are summed together, and the terms on which they are."""
+
     members: NDArray[np.int64]  # places on the roster, ascending
     mechanism: MaskedMechanism
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The server, the devices and the reports take every privacy figure from here."""
+    """Who is asked in which round, and with how much noise.
+
+    The server, the devices and the reports take every privacy figure from here.
+    """
 
     budget: Budget
     readers: int
@@ -42,6 +47,8 @@ class Plan:
     share: float = 1.0  # of the budget. The rest is reserved for another plan
     # If set, each round's group. The same readers meet again; the few who fit no group stay out.
     groups: tuple[int, ...] = ()
+    # The norm of any counters that ride beside the gradient, as a share of `clip`.
+    counter_share: float = 0.0
 
     def __post_init__(self) -> None:
         if self.readers_per_round // self.cohorts_per_round < self.min_cohort:
@@ -55,10 +62,12 @@ class Plan:
 
     @property
     def readers_per_round(self) -> int:
+        """How many readers one round asks."""
         return self.readers * self.max_participations // self.rounds
 
     @property
     def cohorts_per_round(self) -> int:
+        """How many cohorts those readers are divided into."""
         return max(1, math.ceil(self.readers_per_round / self.max_cohort))
 
     @cached_property
@@ -80,10 +89,11 @@ class Plan:
 
     @property
     def noise_multiplier(self) -> float:
+        """The smallest guaranteed noise of any cohort, over the sensitivity."""
         return min(mechanism.noise_multiplier for mechanism in self.mechanisms.values())
 
     def describe(self) -> dict[str, Any]:
-        """An ε of None means that there is no guarantee."""
+        """Return the plan's figures for a report. An ε of None means that there is no guarantee."""
         mechanism = self.mechanisms[min(self.mechanisms)]
         private = math.isfinite(self.epsilon)
         variance = mechanism.share_variance * self.readers_per_round
@@ -105,7 +115,8 @@ class Plan:
 
     def cohorts(self, number: int) -> list[Cohort]:
         """Return a round's cohorts. Rounds walk around the roster, so nobody passes the cap."""
-        number = self.groups[number] if self.groups else number
+        if self.groups:
+            number = self.groups[number]
         turns = number * self.readers_per_round + np.arange(self.readers_per_round)
         groups = np.array_split(self._queue[turns % self.readers], self.cohorts_per_round)
         return [Cohort(np.sort(group), self.mechanisms[len(group)]) for group in groups]
@@ -117,8 +128,15 @@ class Plan:
 
     def calibrate(self, cohort: int) -> MaskedMechanism:
         """Return the noise and the masks for a cohort of this size."""
-        allowed_chance = self._each_round(self.budget.exposure_limit)
-        return MaskedMechanism.around(self.calibrate_noise(cohort), allowed_chance)
+        if cohort not in self._calibrated:
+            allowed_chance = self._each_round(self.budget.exposure_limit)
+            noise = self.calibrate_noise(cohort)
+            self._calibrated[cohort] = MaskedMechanism.around(noise, allowed_chance)
+        return self._calibrated[cohort]
+
+    @cached_property
+    def _calibrated(self) -> dict[int, MaskedMechanism]:
+        return {}
 
     def calibrate_noise(self, cohort: int) -> Mechanism:
         """Use the finest integers that leave room in a word for the cohort's sum and its noise."""
@@ -129,7 +147,7 @@ class Plan:
             share = self._share_variance(sensitivity, 1 if self.local else survivors - colluders)
             mechanism = Mechanism(
                 length=self.length,
-                clip=self.clip,
+                clip=self.clip * math.hypot(1, self.counter_share),
                 sensitivity=sensitivity,
                 share_variance=share,
                 cohort=cohort,
@@ -154,6 +172,7 @@ class Plan:
             return 0
         order = self.budget.order
         allowed = self._each_round(self.budget.renyi_limit)
+        # Bisect for the least variance that the budget allows. It must be even.
         low, high = MIN_VARIANCE // 2, 2**80
         while low < high:
             half = (low + high) // 2

@@ -1,15 +1,20 @@
 """What the server asks of devices, and what it gets back, whatever carries it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fednews.shared.catalogue import Epoch, InputShape
 from fednews.shared.privacy.plan import Cohort
+from fednews.shared.protocol import trending
+
+# The two steps that every device knows, real ones too.
+GRADIENT = "published gradient"
+TRENDS = "trends"
 
 
 @dataclass(frozen=True)
@@ -24,32 +29,54 @@ class Publication:
 
 
 @dataclass(frozen=True)
-class Task:
-    """One step of a method that only simulated devices run."""
+class Query:
+    """What the server asks each device to compute: one vector, to be added to the others'."""
 
-    number: int
-    step: str
-    members: NDArray[np.int64]  # places on the roster, ascending
-    weights: NDArray[np.float32]
+    number: int  # of the round; for trending, the start of the window
+    step: str  # GRADIENT, TRENDS, or a step that a method defines
+    length: int  # of each device's vector
+    weights: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
     articles: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    values: Mapping[str, float] = field(default_factory=dict)  # any other figures, by their names
+
+    @classmethod
+    def for_gradient(cls, number: int, weights: NDArray[np.float32], counters: int = 0) -> Self:
+        """Ask for the gradient at these weights, followed by that many counters of quality."""
+        return cls(number, GRADIENT, len(weights) + counters, weights)
+
+    @classmethod
+    def for_trends(cls, window: trending.Window) -> Self:
+        """Ask which articles were clicked more than expected, in a window of trending."""
+        return cls(window.start, TRENDS, trending.LENGTH)
+
+    @property
+    def digest(self) -> bytes:
+        """What a cohort's masks are bound to, so that all its devices must have had one query."""
+        if self.step == TRENDS:
+            return trending.Window(self.number).name
+        return hash_weights(self.weights)
 
 
 @dataclass(frozen=True)
 class PlainSum:
+    """Devices' vectors, added up with no masks and no noise but what the method itself adds."""
+
     total: NDArray[np.floating]
     devices: int
 
 
 @dataclass(frozen=True)
 class Round:
-    number: int
-    weights: NDArray[np.float32]  # the user model, then the adapter
+    """A query, and the cohorts that are to answer it with a noisy sum each."""
+
+    query: Query
     cohorts: list[Cohort]
-    task: Task | None = None  # what devices mask, in place of the gradient for `weights`
 
 
 @dataclass(frozen=True)
 class NoisySum:
+    """One cohort's sum, in its mechanism's integers, and how many devices are in it."""
+
     total: NDArray[np.int64]
     devices: int
 
@@ -58,20 +85,22 @@ class NoisySum:
 class Requests:
     """One stage of secure aggregation, for many devices."""
 
-    number: int
+    number: int  # the query's
     stage: int  # 0 for the invitations
     messages: dict[int, bytes]
-    weights: NDArray[np.float32] | None  # with the invitations only
-    task: Task | None = None  # likewise
+    query: Query | None  # with the invitations only
 
 
 @dataclass(frozen=True)
 class Replies:
+    """Many devices' answers to one stage of secure aggregation."""
+
     messages: dict[int, bytes] = field(default_factory=dict)
     refusals: dict[int, str] = field(default_factory=dict)  # of invitations, with the reason
 
 
 def hash_weights(weights: NDArray[np.float32]) -> bytes:
+    """Return the SHA-256 of weights, as they are sent."""
     return hashlib.sha256(weights.astype("<f4").tobytes()).digest()
 
 
@@ -86,7 +115,8 @@ class Transport(Protocol):
     def deployed(self) -> bool:
         """Whether the devices are real, and so always mask and take no seed."""
 
-    def publish(self, publication: Publication) -> None: ...
+    def publish(self, publication: Publication) -> None:
+        """Give devices the catalogue's vectors, and the shape of the model."""
 
     def wait_for(self, round_: Round) -> None:
         """Return once enough devices can be reached for the round to be worth its charge."""

@@ -4,6 +4,7 @@ import io
 from dataclasses import asdict, fields
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fednews.shared.aggregation.masked_mechanism import MaskedMechanism
 from fednews.shared.catalogue import BasisMap, Epoch, InputShape
@@ -14,18 +15,20 @@ from fednews.shared.protocol.rounds import (
     NoisySum,
     PlainSum,
     Publication,
+    Query,
     Replies,
     Requests,
     Round,
-    Task,
 )
 
 
 def encode_mechanism(mechanism: MaskedMechanism) -> pb.Mechanism:
+    """Return the message for a cohort's terms."""
     return pb.Mechanism(**asdict(mechanism))
 
 
 def decode_mechanism(message: pb.Mechanism) -> MaskedMechanism:
+    """Return the terms in a message, or refuse them if no guarantee would hold under them."""
     try:
         mechanism = MaskedMechanism(
             **{f.name: getattr(message, f.name) for f in fields(MaskedMechanism)}
@@ -38,6 +41,7 @@ def decode_mechanism(message: pb.Mechanism) -> MaskedMechanism:
 
 
 def encode_publication(publication: Publication) -> bytes:
+    """Return the bytes that nodes fetch once, before the rounds."""
     epoch, shape = publication.epoch, publication.shape
     arrays = io.BytesIO()
     np.savez(arrays, allow_pickle=False, **epoch.arrays)
@@ -55,6 +59,7 @@ def encode_publication(publication: Publication) -> bytes:
 
 
 def decode_publication(data: bytes) -> Publication:
+    """Undo `encode_publication`."""
     message = pb.Publication.FromString(data)
     arrays = dict(np.load(io.BytesIO(message.arrays), allow_pickle=False))
     basis = BasisMap(*(arrays.pop(name) for name in BasisMap._fields))
@@ -63,51 +68,79 @@ def decode_publication(data: bytes) -> Publication:
     return Publication(epoch, message.model, shape, message.loss, message.layer_dropout)
 
 
+def encode_query(query: Query) -> pb.HostQuery:
+    """Return the message for a query."""
+    return pb.HostQuery(
+        number=query.number,
+        step=query.step,
+        length=query.length,
+        weights=query.weights.astype("<f4").tobytes(),
+        articles=query.articles.tolist(),
+        values=query.values,
+    )
+
+
+def decode_query(message: pb.HostQuery) -> Query:
+    """Return the query in a message."""
+    return Query(
+        number=message.number,
+        step=message.step,
+        length=message.length,
+        weights=np.frombuffer(message.weights, "<f4"),
+        articles=np.array(message.articles, np.int64),
+        values=dict(message.values),
+    )
+
+
 def encode_round(round_: Round) -> bytes:
+    """Return the bytes of a round that is run without masks."""
     cohorts = [
         pb.HostRound.Cohort(mechanism=encode_mechanism(c.mechanism), members=c.members.tolist())
         for c in round_.cohorts
     ]
-    weights = round_.weights.astype("<f4").tobytes()
-    return pb.HostRound(number=round_.number, weights=weights, cohorts=cohorts).SerializeToString()
+    return pb.HostRound(query=encode_query(round_.query), cohorts=cohorts).SerializeToString()
 
 
 def decode_round(data: bytes) -> Round:
+    """Undo `encode_round`."""
     message = pb.HostRound.FromString(data)
     cohorts = [
         Cohort(np.array(c.members, np.int64), decode_mechanism(c.mechanism))
         for c in message.cohorts
     ]
-    return Round(message.number, np.frombuffer(message.weights, "<f4"), cohorts)
+    return Round(decode_query(message.query), cohorts)
 
 
 def encode_requests(requests: Requests) -> bytes:
-    weights = None if requests.weights is None else requests.weights.astype("<f4").tobytes()
-    message = pb.HostRequests(
-        number=requests.number, stage=requests.stage, messages=requests.messages, weights=weights
-    )
-    if requests.task:
-        message.task = encode_task(requests.task)
-    return message.SerializeToString()
+    """Return the bytes of one stage's requests to a node's devices."""
+    return pb.HostRequests(
+        number=requests.number,
+        stage=requests.stage,
+        messages=requests.messages,
+        query=encode_query(requests.query) if requests.query else None,
+    ).SerializeToString()
 
 
 def decode_requests(data: bytes) -> Requests:
+    """Undo `encode_requests`."""
     message = pb.HostRequests.FromString(data)
-    weights = np.frombuffer(message.weights, "<f4") if message.HasField("weights") else None
-    task = decode_task(message.task) if message.HasField("task") else None
-    return Requests(message.number, message.stage, dict(message.messages), weights, task)
+    query = decode_query(message.query) if message.HasField("query") else None
+    return Requests(message.number, message.stage, dict(message.messages), query)
 
 
 def encode_replies(replies: Replies) -> bytes:
+    """Return the bytes of a node's replies to one stage."""
     return pb.HostReplies(messages=replies.messages, refusals=replies.refusals).SerializeToString()
 
 
 def decode_replies(data: bytes) -> Replies:
+    """Undo `encode_replies`."""
     message = pb.HostReplies.FromString(data)
     return Replies(dict(message.messages), dict(message.refusals))
 
 
 def encode_sums(sums: list[NoisySum]) -> bytes:
+    """Return the bytes of a node's part of each cohort's sum."""
     parts = [
         pb.HostSums.Sum(total=part.total.astype("<i8").tobytes(), devices=part.devices)
         for part in sums
@@ -116,33 +149,29 @@ def encode_sums(sums: list[NoisySum]) -> bytes:
 
 
 def decode_sums(data: bytes) -> list[NoisySum]:
+    """Undo `encode_sums`."""
     parts = pb.HostSums.FromString(data).sums
     return [NoisySum(np.frombuffer(part.total, "<i8"), part.devices) for part in parts]
 
 
-def encode_task(task: Task) -> bytes:
-    return pb.HostTask(
-        number=task.number,
-        step=task.step,
-        members=task.members.tolist(),
-        weights=task.weights.astype("<f4").tobytes(),
-        articles=task.articles.tolist(),
-    ).SerializeToString()
+def encode_task(query: Query, members: NDArray[np.int64]) -> bytes:
+    """Return the bytes that ask these of a node's devices for a plain sum."""
+    return pb.HostTask(query=encode_query(query), members=members.tolist()).SerializeToString()
 
 
-def decode_task(data: bytes) -> Task:
+def decode_task(data: bytes) -> tuple[Query, NDArray[np.int64]]:
+    """Undo `encode_task`."""
     message = pb.HostTask.FromString(data)
-    members, articles = (np.array(each, np.int64) for each in (message.members, message.articles))
-    return Task(
-        message.number, message.step, members, np.frombuffer(message.weights, "<f4"), articles
-    )
+    return decode_query(message.query), np.array(message.members, np.int64)
 
 
 def encode_plain_sum(answer: PlainSum) -> bytes:
+    """Return the bytes of a node's part of a plain sum."""
     total = answer.total.astype("<f4").tobytes()
     return pb.HostSums.Sum(total=total, devices=answer.devices).SerializeToString()
 
 
 def decode_plain_sum(data: bytes) -> PlainSum:
+    """Undo `encode_plain_sum`."""
     message = pb.HostSums.Sum.FromString(data)
     return PlainSum(np.frombuffer(message.total, "<f4"), message.devices)

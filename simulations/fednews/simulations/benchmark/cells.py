@@ -13,7 +13,7 @@ import numpy as np
 
 from fednews.server.hardware import Hardware
 from fednews.server.text.given_vectors import open_encoder
-from fednews.shared.configuration.plugins import code_fingerprint
+from fednews.shared.configuration.plugins import code_fingerprint, is_address
 from fednews.shared.storage.atomic import atomic_file
 from fednews.simulations.benchmark.study import Cell, Result
 from fednews.simulations.data.dataset import Dataset
@@ -23,7 +23,7 @@ LIBRARIES = ("torch", "numpy", "transformers", "sentence-transformers", "opacus"
 
 
 class Fingerprints:
-    """Of contents and not of names, because a file may change where it is."""
+    """Hashes of what cells follow from: of contents, because a file may change where it is."""
 
     def __init__(self, data: Dataset) -> None:
         self._data = data
@@ -35,31 +35,37 @@ class Fingerprints:
 
     @cached_property
     def data(self) -> str:
+        """The hash of every file of the data."""
         return _digest(self._data.sources)
 
     @cached_property
     def code(self) -> str:
-        """All but the report's own code, which may change without making a figure stale."""
+        """The hash of fednews's source, less what only presents figures and so makes none stale."""
         portions = ("shared", "client", "server", "simulations")
         folders = [_source(f"fednews.{portion}").parent for portion in portions]
         paths = (path for folder in folders for path in sorted(folder.rglob("*.py")))
-        return _digest(path for path in paths if path.parent.name != "report")
+        return _digest(path for path in paths if path.parent.name not in ("report", "cli"))
 
     def key(self, cell: Cell) -> str:
+        """Return the name under which a cell is stored."""
         config = cell.config.for_catalogue(self._data.train.articles)
-        own = [name for name in (config.model, config.format) if name and ":" in name]
+        own = [
+            name
+            for name in (config.method, config.model, config.format)
+            if name and is_address(name)
+        ]
         terms = [
             *(FORMAT, self.code, [version(name) for name in LIBRARIES], cell.kind, cell.size),
             *(sorted(config.model_dump().items()), self.data, self._encoder(config.encoder)),
             Hardware.choose(config.device, config.precision).precision,
-            config.word_vectors and self._file(config.word_vectors),
+            self._file(config.word_vectors) if config.word_vectors else None,
             [self._own_code(name) for name in own],
         ]
         return hashlib.sha256(repr(terms).encode()).hexdigest()[:32]
 
 
 def load(folder: Path, key: str) -> Result | None:
-    """A damaged cell counts as not done."""
+    """Return a stored cell. One that is missing or damaged counts as not done."""
     try:
         with np.load(folder / f"{key}.npz", allow_pickle=False) as file:
             arrays = dict(file)
@@ -69,6 +75,7 @@ def load(folder: Path, key: str) -> Result | None:
 
 
 def save(folder: Path, key: str, result: Result) -> None:
+    """Store a finished cell."""
     with atomic_file(folder / f"{key}.npz") as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, facts=json.dumps(result.facts), **result.by_reader)
 

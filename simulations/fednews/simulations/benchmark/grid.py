@@ -3,22 +3,27 @@
 import itertools
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from fednews.shared.configuration.options import Options, spelled_plainly
+from fednews.shared.configuration.plugins import as_address
 from fednews.shared.errors import InputError
 from fednews.shared.privacy.accounting import require_small_delta
 from fednews.simulations.config import Config
 from fednews.simulations.data.options import DataOptions
-from fednews.simulations.methods.settings import NOISED_METHODS, TRENDING_METHODS
+from fednews.simulations.methods.central import Central
+from fednews.simulations.methods.choice import method_name, own_option_names
+from fednews.simulations.methods.method import Method
+from fednews.simulations.methods.registry import find_method
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 MAX_CELLS = 20_000
 Axes = dict[str, Any]  # each option's value, or a list of them
-_CEILING: Axes = {"method": "central", "model": "attentive", "word_vectors": None}
+_CEILING: Axes = {"method": Central.name, "model": "attentive", "word_vectors": None}
 
 
 @dataclass(frozen=True)
@@ -33,14 +38,17 @@ class Row:
     @property
     def epsilon(self) -> float | None:
         """The ε that was asked for, if the method takes one."""
-        return self.config.epsilon if self.config.method in NOISED_METHODS else None
+        return self.config.epsilon if "epsilon" in self.config.method_class.reads else None
 
     def with_options(self, **options: Any) -> "Row":
+        """Return the row with these options in place of its own."""
         given = _without_unread(dict(self.given) | options)
         return Row(self.series, Config.resolve(**given), self.readers, tuple(given.items()))
 
 
 class Grid(Options):
+    """What a report compares: common options, tables of axes, and what is tuned."""
+
     name: str = Field("Privacy and accuracy", min_length=1, max_length=200)
     seeds: int = Field(5, ge=1, le=100)
     audit_trials: int = Field(100_000, ge=0)
@@ -67,12 +75,15 @@ class Grid(Options):
     @field_validator("grid", mode="before")
     @classmethod
     def _one_or_many(cls, tables: object) -> object:
-        return [tables] if isinstance(tables, dict) else tables
+        tables = [tables] if isinstance(tables, dict) else tables
+        if isinstance(tables, list):
+            return [_by_address(each) if isinstance(each, dict) else each for each in tables]
+        return tables
 
     @field_validator("options", "tune")
     @classmethod
     def _plain(cls, axes: Axes) -> Axes:
-        return spelled_plainly(axes, "a table")
+        return _by_address(spelled_plainly(axes, "a table"))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -85,7 +96,8 @@ class Grid(Options):
             raise ValueError("holdout would score the day that [tune] chooses on")
         if fixed := self.tune.keys() & {"method", "model", "epsilon", "delta"}:
             raise ValueError(f"{min(fixed)} cannot be tuned")
-        if (cells := self.seeds * sum(map(_size, tables)) * (1 + _size(self.tune))) > 2 * MAX_CELLS:
+        cells = self.seeds * sum(map(_size, tables)) * (1 + _size(self.tune))
+        if cells > 2 * MAX_CELLS:
             raise ValueError(f"the grid has {cells // 2:,} cells or more, over {MAX_CELLS:,}")
         for row in self.rows():
             self.candidates(row)
@@ -94,11 +106,17 @@ class Grid(Options):
     @property
     def base(self) -> Config:
         """The default method and model, as the floor and the audit take them."""
-        shared = self.options.keys() - {"method", "model", "word_vectors"}
+        shared = self.options.keys() - {"method", "model", "word_vectors"} - self._declared
         return Config.resolve(**{name: self.options[name] for name in shared})
 
+    @cached_property
+    def _declared(self) -> set[str]:
+        """The options that the user's own methods in this grid declare."""
+        settings = [self.options | each for table in self.grid for each in _combinations(table)]
+        return {name for each in settings for name in own_option_names(_method_of(each))}
+
     def rows(self) -> list[Row]:
-        """The first is the ceiling: the default model, trained without privacy."""
+        """Return the rows. The first is the ceiling: the default model, trained without privacy."""
         settings = [each for table in self.grid for each in _combinations(table)]
         rows: dict[object, Row] = {}
         for row in map(self._row, [_CEILING, *settings]):
@@ -117,11 +135,7 @@ class Grid(Options):
         scopes = [(table, _combinations(table)) for table in self.grid]
         for axes, settings in [*scopes, (shared, everything), (self.tune, everything)]:
             for name, values in spelled_plainly(axes, "a table").items():
-                if name in Config.model_fields and name not in (
-                    "method",
-                    "model",
-                    "trending_share",
-                ):
+                if name in Config.model_fields.keys() - {"method", "model", "trending_share"}:
                     for value in values if isinstance(values, list) else [values]:
                         self._refuse_if_never_read(name, value, settings)
 
@@ -134,18 +148,23 @@ class Grid(Options):
 
     def candidates(self, row: Row) -> list[Row]:
         """Return the row under each tuning, which never overrides an axis of the grid."""
-        free = {name: values for name, values in self.tune.items() if name not in dict(row.given)}
+        of_others = self._declared - own_option_names(row.config.method_class)
+        fixed = dict(row.given).keys() | of_others
+        free = {name: values for name, values in self.tune.items() if name not in fixed}
         return list(dict.fromkeys(row.with_options(**each) for each in _combinations(free)))
 
     def _row(self, setting: Axes) -> Row:
-        label, readers = setting.get("label"), setting.get("readers")
+        label = setting.get("label")
+        readers = setting.get("readers")
         if readers is not None and not (
             type(readers) in (int, float) and readers > 0 and (readers < 1 or readers % 1 == 0)
         ):
             raise InputError(f"readers is {readers!r}: it must be a count, or a share below 1")
         given = _without_unread(self._given(setting))
         config = Config.resolve(**given)
-        words: list[str] = [config.method] if label is None else [str(label)[:200], config.method]
+        words = [config.method_class.name]
+        if label is not None:
+            words.insert(0, str(label)[:200])
         if config.model != "attentive":
             words.append(Path(config.model).name)
         named = (setting.keys() & given.keys()) - {"method", "model", "epsilon"}
@@ -154,9 +173,29 @@ class Grid(Options):
 
     def _given(self, setting: Axes) -> Axes:
         given = self.options | {n: v for n, v in setting.items() if n not in ("label", "readers")}
-        if str(given.get("method", "private")).strip().lower() not in TRENDING_METHODS:
-            given["trending_share"] = setting.get("trending_share")  # they have no trending
-        return given
+        method = _method_of(given)
+        if not method.supports.trending:
+            given["trending_share"] = setting.get("trending_share")
+        of_others = self._declared - own_option_names(method)
+        return {name: value for name, value in given.items() if name not in of_others}
+
+
+def _method_of(given: Axes) -> type[Method]:
+    return find_method(method_name(given.get("method") or Config.model_fields["method"].default))
+
+
+def _by_address(axes: Axes) -> Axes:
+    """Replace the methods, models and formats that Python passed as objects by their addresses."""
+
+    def address(name: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [address(name, each) for each in value]
+        if value is None or isinstance(value, str | int | float):
+            return value
+        return method_name(value) if name == "method" else as_address(value, name.upper())
+
+    code = axes.keys() & {"method", "model", "format"}
+    return axes | {name: address(name, axes[name]) for name in code}
 
 
 def _without_unread(given: Axes) -> Axes:

@@ -23,22 +23,24 @@ from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.evaluation import all_metrics, encode_for_scoring, reader_scores
 from fednews.simulations.exposure import exposure
 from fednews.simulations.log import Log
-from fednews.simulations.methods.registry import SERVERS, check_pairing
+from fednews.simulations.schedule import sized_for
 from fednews.simulations.scoring.feed_metrics import Scores, break_down
 from fednews.simulations.scoring.metrics import per_impression, scorable
 from fednews.simulations.scoring.replay import replay
-from fednews.simulations.training import fit, untrained
+from fednews.simulations.training.fitting import check_pairing, fit, untrained
 
 # No untrained model depends on these, so runs that differ only in them share one.
 _TRAINING_ONLY = {
     *("method", "epsilon", "delta", "rounds", "max_participations", "clip", "sample_rate"),
     *("learning_rate", "momentum", "min_cohort", "max_cohort", "dropout_rate", "holdout"),
-    *("trending_share", "trending_turns", "trending_window", "grow"),
+    *("trending_share", "trending_turns", "trending_window", "grow", "method_options"),
 }
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One piece of a report's work, which is computed and stored by itself."""
+
     kind: Literal["run", "floor", "audit", "exposure"]
     config: Config
     size: float | None = None  # a run's readers, or an audit's trials
@@ -46,6 +48,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Result:
+    """What a cell found, or why it failed."""
+
     facts: dict[str, Any] = field(default_factory=dict)
     # For each scored reader: their impressions, and by protocol the sum of those impressions' AUC.
     by_reader: dict[str, NDArray[np.float64]] = field(default_factory=dict)
@@ -53,6 +57,8 @@ class Result:
 
 
 class Study:
+    """Computes cells on one data folder, and shares the reading and encoding between them."""
+
     def __init__(self, data: Path, options: DataOptions, progress: Progress = silent) -> None:
         self._progress = progress
         self.dataset = cache(
@@ -62,25 +68,39 @@ class Study:
         self._encoded = lru_cache(2)(self._encode)
 
     def compute(self, cell: Cell) -> Result:
+        """Do a cell's work: a run, the floor, the audit or the attack on clicks."""
         if cell.kind == "audit":
-            return Result(audit(cell.config, int(cell.size or 0)))
+            return Result(dict(audit(cell.config, int(cell.size or 0))))
         config = cell.config.for_catalogue(self.dataset(cell.config.holdout).train.articles)
         if cell.kind == "run":
             check_pairing(config)
         unread = _TRAINING_ONLY | ({"seed"} if config.model in DEFAULT_MODELS else set())
         start = config.model_copy(update={n: Config.model_fields[n].default for n in unread})
         recommender, encoded = self._untrained(start, config.holdout)
-        log, facts = self.dataset(config.holdout).training, {}
+        dataset = self.dataset(config.holdout)
+        log = dataset.training
+        facts: dict[str, Any] = {}
         if cell.kind == "exposure":
             return Result({"views": exposure(log, recommender, encoded, config)})
         if cell.kind == "run":
-            log, recommender = _some_readers(log, cell.size, config.seed), recommender.copy()
-            config = config.sized_for(log.readers)
-            readers = InProcess.of(log, config) if config.method in SERVERS else log
-            conditions = self.dataset(config.holdout).conditions
-            facts = fit(recommender, encoded, config, readers, NoCheckpoint(), silent, conditions)
+            log = _some_readers(log, cell.size, config.seed)
+            recommender = recommender.copy()
+            config = sized_for(config, log.readers)
+            readers = InProcess.of(log, config) if config.method_class.supports.clients else log
+            facts.update(
+                fit(
+                    recommender,
+                    encoded,
+                    config,
+                    readers,
+                    checkpoint=NoCheckpoint(),
+                    progress=silent,
+                    conditions=dataset.conditions,
+                )
+            )
 
-        dev, encoded = self.dataset(config.holdout).scoring, self._encoded(start, config.holdout)
+        dev = dataset.scoring
+        encoded = self._encoded(start, config.holdout)
         scores = reader_scores(recommender, encoded, dev, (log, config))
         facts["static"] = all_metrics(scores, dev, recommender, encoded)
         facts |= break_down(scores, dev, log)
@@ -97,14 +117,15 @@ class Study:
         return untrained(self.dataset(holdout).train.articles, config, hardware, self._progress)
 
     def _encode(self, config: Config, holdout: bool) -> Encoded:
-        recommender = self._untrained(config, holdout)[0]
+        recommender, _ = self._untrained(config, holdout)
         return encode_for_scoring(recommender, self.dataset(holdout).scoring, self._progress)
 
 
 def _some_readers(log: Log, size: float | None, seed: int | None) -> Log:
     if size is None:
         return log
-    if (count := max(1, round(size * log.readers) if size < 1 else int(size))) > log.readers:
+    count = max(1, round(size * log.readers)) if size < 1 else int(size)
+    if count > log.readers:
         raise InputError(f"readers is {count:,}, and the data has {log.readers:,}")
     places = np.sort(np.random.default_rng(seed).permutation(log.readers)[:count])
     return log.with_roster([log.reader_ids[place] for place in places])

@@ -16,6 +16,8 @@ from fednews.simulations.benchmark.workers import Workers, failure
 
 @dataclass(frozen=True)
 class Findings:
+    """The results of all a report's cells."""
+
     floor: Result
     runs: dict[Row, list[Result]]  # by seed; the first row is the ceiling
     audit: Result | None
@@ -24,6 +26,8 @@ class Findings:
 
 @dataclass
 class Sweep:
+    """One pass over a grid, which computes only the cells that are not on disk."""
+
     grid: Grid
     folder: Path
     fingerprints: cells.Fingerprints
@@ -32,7 +36,9 @@ class Sweep:
     computed: int = 0
 
     def run(self) -> Findings:
-        grid, base = self.grid, self.grid.base.model_copy(update={"seed": 0})
+        """Return every cell's result, after tuning if the grid asks for it."""
+        grid = self.grid
+        base = grid.base.model_copy(update={"seed": 0})
         # By itself, so that the time to encode the articles is in no estimate for the others.
         [floor] = self._results([Cell("floor", base)], "Scoring the floor").values()
         if floor.error:
@@ -67,7 +73,8 @@ class Sweep:
 
     def _results(self, wanted: Iterable[Cell], label: str) -> dict[Cell, Result]:
         """A failed cell is not kept, and so is tried again the next time."""
-        results, missing = {}, {}
+        results = {}
+        missing = {}
         for cell in wanted:
             try:
                 key = self.fingerprints.key(cell)

@@ -17,11 +17,13 @@ Workers = Callable[[Mapping[str, Cell]], Iterator[tuple[str, Result]]]
 
 
 def failure(error: Exception) -> Result:
+    """Return the result of a cell that failed with this error."""
     kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
     return Result(error=f"{kind}{error}"[:500])
 
 
 def attempt(study: Study, cell: Cell) -> Result:
+    """Compute a cell, and return its failure in place of raising it."""
     try:
         return study.compute(cell)
     except Exception as error:  # one cell's failure must not cost the others
@@ -30,6 +32,7 @@ def attempt(study: Study, cell: Cell) -> Result:
 
 @contextmanager
 def workers(study: Study, data: Path, ray_address: str | None) -> Iterator[Workers]:
+    """Yield what computes cells: this process, or the Ray cluster at that address."""
     if ray_address is None:
         yield lambda cells: ((key, attempt(study, cell)) for key, cell in cells.items())
         return

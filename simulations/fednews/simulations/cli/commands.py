@@ -5,6 +5,7 @@ import json
 import shlex
 import sys
 from dataclasses import asdict
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -28,17 +29,17 @@ from fednews.simulations.cli.flags import (
     console_progress,
     show,
 )
+from fednews.simulations.cli.help import App, MethodCommand
 from fednews.simulations.config import Config
 from fednews.simulations.data.options import DataOptions
 
-app = typer.Typer(
-    help="Train news recommenders without collecting anyone's clicks.",
+app = App(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # its table cuts long flags short
 )
-cluster = typer.Typer(help="Train across real machines.", no_args_is_help=True)
+cluster = App(help="Train across real machines.", no_args_is_help=True)
 app.add_typer(report_commands.app)
 app.add_typer(server_commands.app)
 app.add_typer(cluster, name="cluster")
@@ -46,7 +47,9 @@ app.add_typer(cluster, name="cluster")
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
 Run = Annotated[Path, typer.Argument(help="A run folder.")]
 Split = Annotated[Path, typer.Option(help="A split's folder or zip.")]
-Part = Annotated[str | None, typer.Option("--split", help="Of a data folder: train, dev or test.")]
+Part = Annotated[
+    str | None, typer.Option("--split", help="Which split of a data folder: train, dev or test.")
+]
 reading_flags = config_flags(
     DataOptions, *(name for name in DataOptions.model_fields if name not in ("dev", "holdout"))
 )
@@ -57,7 +60,23 @@ Readers = Annotated[int, typer.Option(help="The number of readers.")]
 Nodes = Annotated[int, typer.Option(min=1, max=10_000, help="The number of nodes.")]
 
 
-@app.command("simulate")
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"fednews {version('fednews')}")
+        raise typer.Exit
+
+
+@app.callback()
+def common_flags(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Train news recommenders without collecting anyone's clicks."""
+
+
+@app.command("simulate", cls=MethodCommand)
 @config_flags(Config, *Config.model_fields)
 def simulate_command(
     data: Annotated[Path, typer.Option(help="A folder with train/ and dev/.")],
@@ -89,7 +108,8 @@ def evaluate_command(
     run: Run,
     data: Split,
     protocol: Annotated[
-        Literal["static", "replay"], typer.Option(help="Frozen, or with private trending.")
+        Literal["static", "replay"],
+        typer.Option(help="static scores the frozen model, and replay adds private trending."),
     ] = "static",
     device: Device = "auto",
     encoder: Encoder = None,
@@ -191,7 +211,9 @@ def generate_command(
 @app.command("budget")
 @config_flags(Config, *PLAN_OPTIONS)
 def budget_command(
-    readers: Annotated[int, typer.Option("--readers", "--population", help="Readers or devices.")],
+    readers: Annotated[
+        int, typer.Option("--readers", "--population", help="The number of readers, or of devices.")
+    ],
     horizon: Annotated[
         str | None, typer.Option(help="Also pace the plan over this time, like 90d.")
     ] = None,
@@ -275,10 +297,20 @@ def node_command(
     """Run a SuperNode for the readers of one shard."""
     from fednews.simulations.cluster.launch import run_node
 
-    run_node(folder, data, Policy(epsilon, delta, min_cohort, tolerated_colluders))
+    run_node(
+        folder,
+        data,
+        Policy(
+            epsilon=epsilon,
+            delta=delta,
+            min_cohort=min_cohort,
+            tolerated_colluders=tolerated_colluders,
+        ),
+    )
 
 
 def main() -> None:
+    """Run the command. Bad input prints its cause, and exits with 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a file on Windows may have no ε
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -19,7 +19,7 @@ _SAID_IN_WORDS = ("rounds", "epsilon", "delta", "horizons_begun")
 
 
 def plain_console(stderr: bool = False) -> Console:
-    """Paths and headlines are printed as they are, never read as markup."""
+    """Return a console that prints paths and headlines as they are, never as markup."""
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -38,8 +38,8 @@ class ConsoleProgress:
         due = start = time.monotonic()
         for done, step in enumerate(steps):
             if (now := time.monotonic()) >= due:
-                left = done and timedelta(seconds=round((now - start) * (len(steps) / done - 1)))
-                estimate = f", about {left} left" if left else ""
+                seconds_left = round((now - start) * (len(steps) / done - 1)) if done else 0
+                estimate = f", about {timedelta(seconds=seconds_left)} left" if seconds_left else ""
                 self.console.print(f"{description}: {done} of {len(steps)}{estimate}")
                 due = now + 5
             yield step
@@ -47,6 +47,7 @@ class ConsoleProgress:
 
 
 def metrics_table(rows: Mapping[str, Mapping[str, float]]) -> Table:
+    """Return a table with a row of accuracy metrics for each name."""
     table = Table("× 100", *METRICS.values(), box=None)
     for name, metrics in rows.items():
         table.add_row(name, *(f"{100 * metrics[key]:.2f}" for key in METRICS))
@@ -54,11 +55,19 @@ def metrics_table(rows: Mapping[str, Mapping[str, float]]) -> Table:
 
 
 def facts_table(facts: Mapping[str, object]) -> Table:
+    """Return a table with a name and its value in each row."""
     table = Table(Column(), Column(overflow="fold"), show_header=False, box=None)
     for name, value in facts.items():
-        form = "," if isinstance(value, int) else ".4g" if isinstance(value, float) else ""
-        table.add_row(name.replace("_", " "), "none" if value is None else format(value, form))
+        table.add_row(name.replace("_", " "), _value_text(value))
     return table
+
+
+def _value_text(value: object) -> str:
+    if value is None:
+        return "none"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def part_text(part: Mapping[str, Any], folder: str = "") -> str:
@@ -80,6 +89,7 @@ def below_floor_text(report: Mapping[str, Any]) -> str | None:
 
 
 def show_evaluation(console: Console, result: Mapping[str, Any]) -> None:
+    """Print what `evaluate` returned."""
     rows = {result["protocol"]: result}
     for name, label in [("by_history", "history {}"), ("by_articles", "{} articles")]:
         for group, metrics in (result[name] or {}).items():
@@ -101,6 +111,7 @@ def _trending_text(replayed: Mapping[str, Any]) -> str:
 
 
 def show_audit(console: Console, result: Mapping[str, Any]) -> None:
+    """Print what `audit` returned, with the attack on clicks if there was one."""
     verdict = "BREAKS" if result["violated"] else "is within"
     console.print(
         f"The attack shows that ε is at least {result['epsilon_lower_bound']:.2f}, "
@@ -125,6 +136,7 @@ def _running_out_text(status: Mapping[str, Any]) -> str:
 
 
 def show_status(console: Console, status: Mapping[str, Any]) -> None:
+    """Print a server's status, and a row for each of its last rounds."""
     facts = {name: value for name, value in status.items() if name not in _SAID_IN_WORDS}
     facts["cohorts"] = ", ".join(f"{n:,} {outcome}" for outcome, n in status["cohorts"].items())
     facts["trending_cohorts"] = ", ".join(
@@ -137,7 +149,8 @@ def show_status(console: Console, status: Mapping[str, Any]) -> None:
     for each in status["rounds"]:
         figures = ["lost in the noise", ""]
         if quality := each["quality"]:
-            floor, model = 100 * quality["floor_auc"], 100 * quality["model_auc"]
+            floor = 100 * quality["floor_auc"]
+            model = 100 * quality["model_auc"]
             figures = [
                 f"{floor:.1f} ± {100 * quality['auc_margin']:.1f}",
                 f"{model - floor:+.1f} ± {100 * quality['gain_margin']:.1f}",
@@ -149,7 +162,10 @@ def show_status(console: Console, status: Mapping[str, Any]) -> None:
 
 
 def show_run(console: Console, report: Mapping[str, Any], folder: object) -> None:
-    privacy, cost, metrics = report["privacy"], report["cost"], report["metrics"]
+    """Print what `simulate` returned."""
+    privacy = report["privacy"]
+    cost = report["cost"]
+    metrics = report["metrics"]
     guarantee = "none"
     if privacy["epsilon"] is not None:
         guarantee = f"ε = {privacy['epsilon']:.4g}, δ = {privacy['delta']:.3g} for each reader"

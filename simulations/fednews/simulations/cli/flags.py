@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -26,11 +26,19 @@ def config_flags(model: type[Options], *names: str) -> Callable[[Command], Comma
 
     def flag(name: str) -> inspect.Parameter:
         field = model.model_fields[name]
-        kind, choices = field.annotation, None
+        kind = field.annotation
+        choices = None
         if get_origin(kind) is Literal:
-            kind, choices = str, "|".join(get_args(kind))
-        default = False if field.default is None else str(field.default)
-        option = typer.Option(None, help=field.description, show_default=default, metavar=choices)
+            choices = "|".join(get_args(kind))
+            kind = str
+        default = False if field.default in (None, "") else str(field.default)
+        option = typer.Option(
+            None,
+            help=field.description,
+            show_default=default,
+            metavar=choices,
+            rich_help_panel=model.owner_of(name),
+        )
         return inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind
         )
@@ -46,10 +54,12 @@ def config_flags(model: type[Options], *names: str) -> Callable[[Command], Comma
 
 
 def console_progress() -> ConsoleProgress:
+    """Return progress that goes to standard error."""
     return ConsoleProgress(plain_console(stderr=True))
 
 
-def show(facts: dict[str, Any], as_json: bool) -> None:
+def show(facts: Mapping[str, Any], as_json: bool) -> None:
+    """Print facts as one JSON object, or as a table."""
     if as_json:
         print(json.dumps(facts))
     else:

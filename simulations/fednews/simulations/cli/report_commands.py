@@ -14,10 +14,11 @@ from fednews.simulations.cli.flags import (
     config_flags,
     console_progress,
 )
+from fednews.simulations.cli.help import App
 from fednews.simulations.config import Config
 from fednews.simulations.data.options import DataOptions
 
-app = typer.Typer()
+app = App()
 
 
 @app.command("benchmark")
@@ -28,7 +29,9 @@ def benchmark_command(
     preset: Annotated[str, typer.Option(help="default, quick, papers or full-mind.")] = "default",
     config: Annotated[Path | None, typer.Option(help="A TOML file with another grid.")] = None,
     name: Annotated[str | None, typer.Option(help="The report's title.")] = None,
-    seeds: Annotated[int | None, typer.Option(help="How many, in place of the grid's.")] = None,
+    seeds: Annotated[
+        int | None, typer.Option(help="The number of seeds, in place of the grid's.")
+    ] = None,
     ray: Annotated[str | None, typer.Option(help="A Ray cluster's address, or auto.")] = None,
     as_json: Json = False,
     **options: Any,
@@ -43,7 +46,8 @@ def benchmark_command(
     if as_json:
         print(json.dumps(summary))
         return
-    console, answer = plain_console(), summary["answers"][0]
+    console = plain_console()
+    answer = summary["answers"][0]
     console.print(answer["headline"], answer["detail"], sep="\n")
     console.print(f"Trained on {summary['trained_on']}\nScored on {summary['scored_on']}")
     if summary["failed_cells"]:
@@ -54,18 +58,24 @@ def benchmark_command(
 @app.command("audit")
 @config_flags(Config, *PLAN_OPTIONS, "seed", "encoder")
 def audit_command(
-    trials: Annotated[int, typer.Option(help="With the canary, and as many without.")] = 100_000,
+    trials: Annotated[
+        int, typer.Option(help="The trials with the canary. There are as many without.")
+    ] = 100_000,
     clicks: Annotated[bool, typer.Option(help="Also attack simulated readers' clicks.")] = True,
-    data: Annotated[Path | None, typer.Option(help="Those readers; generated if unset.")] = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(help="The data folder of those readers. If unset, it is generated."),
+    ] = None,
     config: ConfigFile = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Attack our own mechanism, for a lower bound on ε. Exits with 1 if it is above the claim."""
-    resolved, progress = Config.resolve(config, **options), console_progress()
+    resolved = Config.resolve(config, **options)
+    progress = console_progress()
     from fednews.simulations.audit import audit
 
-    result = audit(resolved, trials, progress)
+    result: dict[str, Any] = dict(audit(resolved, trials, progress))
     if clicks:
         from fednews.simulations.exposure import attack_clicks
 
@@ -74,4 +84,4 @@ def audit_command(
         print(json.dumps(result))
     else:
         show_audit(plain_console(), result)
-    raise typer.Exit(int(result["violated"]))
+    raise typer.Exit(1 if result["violated"] else 0)

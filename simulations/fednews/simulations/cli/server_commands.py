@@ -17,13 +17,14 @@ from fednews.server.service.status import status
 from fednews.shared.errors import InputError
 from fednews.simulations.cli.display import plain_console, show_status
 from fednews.simulations.cli.flags import ConfigFile, Json, config_flags, console_progress, show
+from fednews.simulations.cli.help import App
 from fednews.simulations.data.options import DataOptions
 
 if TYPE_CHECKING:
     from fednews.simulations.article_files import ArticleFile
 
-app = typer.Typer()
-catalogue = typer.Typer(help="Change a server's catalogue.", no_args_is_help=True)
+app = App()
+catalogue = App(help="Change a server's catalogue.", no_args_is_help=True)
 app.add_typer(catalogue, name="articles")
 
 StateFolder = Annotated[Path, typer.Option(help="The server's state folder.")]
@@ -40,7 +41,7 @@ def serve_command(
     state: StateFolder,
     catalog: Annotated[Path | None, typer.Option(help=f"Articles to add: {_FORMATS}")] = None,
     listen: Annotated[
-        str, typer.Option(help="Other than loopback, it needs TLS.")
+        str, typer.Option(help="The address to serve on. Any but loopback needs TLS.")
     ] = "127.0.0.1:8470",
     certificate: Annotated[Path | None, typer.Option(help="The TLS chain, in PEM.")] = None,
     key: Annotated[Path | None, typer.Option(help="The TLS key, in PEM.")] = None,
@@ -59,7 +60,8 @@ def serve_command(
     from fednews.server.service.endpoint import Endpoint
     from fednews.server.service.launch import serve
 
-    stop, handler = threading.Event(), logging.StreamHandler()
+    stop = threading.Event()
+    handler = logging.StreamHandler()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
@@ -132,8 +134,12 @@ def add_command(
 def retire_command(
     state: StateFolder,
     ids: Annotated[list[str] | None, typer.Argument(help="Articles' ids.")] = None,
-    file: Annotated[Path | None, typer.Option(help=f"Its articles too: {_FORMATS}")] = None,
-    older_than: Annotated[str | None, typer.Option(help="All that are older, like 7d.")] = None,
+    file: Annotated[
+        Path | None, typer.Option(help=f"A file of articles to retire: {_FORMATS}")
+    ] = None,
+    older_than: Annotated[
+        str | None, typer.Option(help="Retire all that are older than this, like 7d.")
+    ] = None,
     as_json: Json = False,
     **reading: Any,
 ) -> None:

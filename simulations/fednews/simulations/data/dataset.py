@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from fednews.shared.catalogue import Articles
-from fednews.shared.configuration.plugins import load_named
+from fednews.shared.configuration.plugins import is_address, load_named
 from fednews.shared.errors import InputError
 from fednews.simulations import mind
 from fednews.simulations.data import cuts, files, log_cache
@@ -18,6 +18,7 @@ from fednews.simulations.data.formats import adressa, digg, ebnerd, globo, plist
 from fednews.simulations.data.options import NONE, TABLE_OPTIONS, DataOptions
 from fednews.simulations.data.translations import translated
 from fednews.simulations.log import Log
+from fednews.simulations.results import PartOfData
 from fednews.simulations.scoring.metrics import scorable
 
 _FORMATS = {
@@ -43,6 +44,10 @@ class Part:
     path: str
     since: str | None = None
     until: str | None = None
+
+    def as_json(self) -> PartOfData:
+        """Return the part as results name it."""
+        return {"name": self.name, "path": self.path, "since": self.since, "until": self.until}
 
     def of(self, log: Log) -> Log:
         """Return these impressions of the split's log."""
@@ -81,6 +86,8 @@ class Split:
 
     @cached_property
     def log(self) -> Log:
+        """The split's impressions."""
+
         def read() -> Log:
             return self._format.log(self.place, self.articles, self._options)
 
@@ -92,6 +99,7 @@ class Split:
 
     @property
     def labelled(self) -> Log:
+        """The log, which must have labels."""
         return _labelled(self.log, self.place)
 
     @property
@@ -161,11 +169,13 @@ class Dataset:
     """A data folder. With no dev split, the one that there is gets divided by time."""
 
     def __init__(self, data: Path | str, options: DataOptions | None = None) -> None:
-        self.path, self._options = Path(data), (options or DataOptions()).reading
+        self.path = Path(data)
+        self._options = (options or DataOptions()).reading
         self._top = _innermost(self.path, self._options, _ENDINGS)
 
     @cached_property
     def train(self) -> Split:
+        """The training split, or the one split that there is."""
         place = _split_in(self._top, "train")
         if not place and _split_in(self._top, "dev"):
             raise InputError(f"{self._top / 'train'} is missing: {self.path} has only a dev split")
@@ -173,6 +183,7 @@ class Dataset:
 
     @cached_property
     def dev(self) -> Split | None:
+        """The dev split, if there is one."""
         place = Path(self._options.dev) if self._options.dev else _split_in(self._top, "dev")
         return Split(place, self._options) if place else None
 
@@ -202,6 +213,7 @@ class Dataset:
 
     @cached_property
     def training(self) -> Log:
+        """The log that a run trains on."""
         log = self.training_part.of(self.train.labelled)
         if not scorable(log.candidates, log.labels).any():
             raise InputError(
@@ -213,6 +225,7 @@ class Dataset:
 
     @cached_property
     def scoring(self) -> Log:
+        """The log that a run scores."""
         split = self.dev if self.dev and not self._options.holdout else self.train
         _check_same_articles(self.train, split)
         return for_scoring(self.scoring_part.of(split.log), split)
@@ -240,7 +253,7 @@ class Dataset:
 
     @property
     def holdout_is_scored(self) -> bool:
-        """In a folder with train and no dev, holdout takes the day that would else be scored."""
+        """Whether holdout takes the day that is otherwise scored, as in a folder with no dev."""
         return self._options.holdout and not self.dev and bool(_split_in(self._top, "train"))
 
     @property
@@ -305,7 +318,8 @@ class Dataset:
         return self._cut(Part("train", "", until=self._dev_at).of(self.train.log), None)
 
     def _cut(self, log: Log, given: str | None) -> str:
-        first, last = int(log.seconds.min()), int(log.seconds.max())
+        first = int(log.seconds.min())
+        last = int(log.seconds.max())
         if given and not first < cuts.as_seconds(given) <= last:
             raise InputError(
                 f"split_at is {given}, but the impressions of {self.train.place} run from "
@@ -315,6 +329,7 @@ class Dataset:
 
 
 def for_scoring(log: Log, source: Split | Path) -> Log:
+    """Return a log without its unused articles, or refuse it if nothing in it can be scored."""
     name = source.place if isinstance(source, Split) else source
     if not scorable(log.candidates, _labelled(log, name).labels).any():
         raise InputError(f"{name} has no impression with both a click and a candidate not clicked")
@@ -335,7 +350,7 @@ def _innermost(path: Place, options: DataOptions, splits: Collection[str]) -> Pl
     """Go down to a log, or to the folder that holds any of these splits."""
 
     def holds_data(place: Place) -> bool:
-        is_told = ":" in (options.format or "") or options.events
+        is_told = is_address(options.format) or options.events
         if is_told and any(each.is_file() for each in files.children(place)):
             return True
         return bool(_format_at(place) or any(_split_in(place, name) for name in splits))

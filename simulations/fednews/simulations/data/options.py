@@ -6,7 +6,8 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from fednews.shared.configuration.options import Options
+from fednews.shared.configuration.options import Options, pairs_in
+from fednews.shared.configuration.plugins import as_address, is_address
 
 FORMATS = ("mind", "ebnerd", "globo", "digg", "publisher", "adressa", "plista")
 EVENT_ROLES = ("reader", "article", "time", "impression", "clicked")
@@ -21,13 +22,16 @@ VECTOR_FILES = (".npy", ".parquet", ".zip", ".pickle", ".pkl")
 class DataOptions(Options):
     """The options for reading logs and catalogues."""
 
+    owner = "Data"
+
     dev: str | None = Field(None, description="The split to score, if it is not beside train.")
     format: str | None = Field(
         None,
-        description=f"One of {', '.join(FORMATS)}, or file.py:NAME. The files show it.",
+        description=f"The log's format: {', '.join(FORMATS)}, or your own as file.py:NAME. "
+        "If unset, it is found from the files.",
     )
     titles: str | None = Field(
-        None, description="A file, folder or zip of translations, as xMIND's."
+        None, description="A file, folder or zip of translated titles, such as xMIND's."
     )
     columns: str = Field("", description="A publisher's column names, like reader=uid,time=ts.")
     events: str | None = Field(
@@ -45,10 +49,11 @@ class DataOptions(Options):
         0.25, ge=0, le=1, description="The share of a table's rows that may be bad."
     )
     date_order: Literal["auto", "day-first", "month-first"] = Field(
-        "auto", description="Of dates like 03/04/2024; auto refuses them if it cannot tell."
+        "auto", description="How to read a date like 03/04/2024. auto refuses it if it cannot tell."
     )
     holdout: bool = Field(
-        False, description="For tuning: leave out the last training day, and score it, not dev."
+        False,
+        description="For tuning: hold out the end of the training log, and score it in place of dev.",
     )
 
     split_at: str | None = Field(
@@ -74,7 +79,7 @@ class DataOptions(Options):
     @field_validator("dev", "titles")
     @classmethod
     def _absolute_path(cls, path: str | None) -> str | None:
-        return path and str(Path(path).resolve())
+        return str(Path(path).resolve()) if path else path
 
     @field_validator("vectors")
     @classmethod
@@ -88,27 +93,35 @@ class DataOptions(Options):
     def _path_as_text(cls, path: object) -> object:
         return str(path) if isinstance(path, Path) else path
 
+    @field_validator("format", mode="before")
+    @classmethod
+    def _object_as_address(cls, given: object) -> object:
+        is_plain = given is None or isinstance(given, str | int | float)
+        return given if is_plain else as_address(given, "FORMAT")
+
     @field_validator("format")
     @classmethod
     def _known_format(cls, name: str | None) -> str | None:
-        source, _, own = (name or "").rpartition(":")
-        if source and own:
-            return f"{Path(source).resolve()}:{own}" if source.endswith(".py") else name
-        if name and (name := name.strip().lower().replace("-", "")) not in FORMATS:
+        if not name:
+            return name
+        if is_address(name):
+            return as_address(name)
+        name = name.strip().lower().replace("-", "")
+        if name not in FORMATS:
             raise ValueError(f"it must be one of {', '.join(FORMATS)}, or file.py:NAME")
         return name
 
     @field_validator("columns")
     @classmethod
     def _known_roles(cls, text: str) -> str:
-        if any(role not in ROLES or not name for role, name in _pairs(text).items()):
+        if any(role not in ROLES or not name for role, name in pairs_in(text).items()):
             raise ValueError(f"it must be pairs like reader=uid, for any of {', '.join(ROLES)}")
         return text
 
     @property
     def column_names(self) -> dict[str, str]:
         """The columns that the user has named, by their role."""
-        return _pairs(self.columns)
+        return pairs_in(self.columns)
 
     @property
     def vector_file(self) -> Path | None:
@@ -120,8 +133,3 @@ class DataOptions(Options):
     def reading(self) -> "DataOptions":
         """These options alone, of a configuration that has others too."""
         return DataOptions(**self.model_dump(include=set(DataOptions.model_fields)))
-
-
-def _pairs(text: str) -> dict[str, str]:
-    pairs = (pair.partition("=") for pair in text.split(",") if pair.strip())
-    return {role.strip().lower(): name.strip() for role, _, name in pairs}

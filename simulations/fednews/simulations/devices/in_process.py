@@ -6,41 +6,52 @@ from fednews.server.hardware import Hardware
 from fednews.server.recommending.news_model import Encoded
 from fednews.server.recommending.recommender import Recommender
 from fednews.server.training.secure_round import secure_sums
-from fednews.shared.protocol.rounds import NoisySum, PlainSum, Publication, Round, Task
+from fednews.shared.protocol.rounds import NoisySum, PlainSum, Publication, Query, Round
 from fednews.simulations.config import Config
+from fednews.simulations.devices.client_side import ClientSide
 from fednews.simulations.devices.simulated_devices import SimulatedDevices
 from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.log import Log
-from fednews.simulations.methods.registry import task_clients
+from fednews.simulations.methods.method import Readers
 
 
 class InProcess:
+    """Reaches simulated devices by calling them."""
+
     deployed = False
 
-    def __init__(self, host: SimulatedDevices) -> None:
-        self.host, self.readers, self.masked = host, len(host.own), host.config.masks
-        self._identities = host.devices.identities() if self.masked else None
+    def __init__(self, simulated: SimulatedDevices) -> None:
+        self.simulated = simulated
+        self.readers = len(simulated.own)
+        self.masked = simulated.config.masks
+        self._identities = simulated.devices.identities() if self.masked else []
 
     @classmethod
     def of(cls, log: Log, config: Config) -> "InProcess":
+        """Return the transport to a device for each of a log's readers."""
         return cls(SimulatedDevices(log, range(log.readers), config))
 
     def publish(self, publication: Publication) -> None:
-        hardware = Hardware.choose(self.host.config.device, self.host.config.precision)
-        self.host.clients = VirtualClients.on_held_vectors(self.host.log, publication, hardware)
+        """Give the devices the catalogue's vectors, and the shape of the model."""
+        simulated = self.simulated
+        hardware = Hardware.choose(simulated.config.device, simulated.config.precision)
+        simulated.clients = VirtualClients.on_held_vectors(simulated.log, publication, hardware)
 
     def share(self, recommender: Recommender, encoded: Encoded) -> None:
-        self.host.task_clients = task_clients(
-            self.host.log, recommender.copy(), self.host.config, encoded
-        )
+        """Give the devices a copy of the whole model."""
+        simulated = self.simulated
+        copy = recommender.copy()
+        simulated.client_side = ClientSide(simulated.log, copy, simulated.config, encoded)
 
-    def gather(self, task: Task) -> PlainSum:
-        return self.host.gather(task)
+    def gather(self, query: Query, members: Readers) -> PlainSum:
+        """Return the plain sum of these readers' answers."""
+        return self.simulated.gather(query, members)
 
     def wait_for(self, round_: Round) -> None:
-        """Everyone is always there."""
+        """Return at once, because every device is always there."""
 
     def collect(self, round_: Round) -> Sequence[NoisySum | None]:
-        if self._identities is None:
-            return self.host.sums(round_)
-        return secure_sums(round_, self._identities, self.host.answer)
+        """Return each cohort's noisy sum, or None for one that was abandoned."""
+        if self.masked:
+            return secure_sums(round_, self._identities, self.simulated.answer)
+        return self.simulated.sums(round_)

@@ -1,5 +1,6 @@
-"""Simulated devices' answers to a round, with masks or without."""
+"""Simulated devices' answers to a query, with masks or without."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,37 +12,65 @@ from numpy.typing import NDArray
 
 from fednews.client.federation.devices import Devices
 from fednews.client.ledger.in_memory import Ledger
+from fednews.client.policy import Policy
 from fednews.server.hardware import Hardware
 from fednews.server.recommending.recommender import seeded
+from fednews.shared.errors import InputError
+from fednews.shared.privacy.clipping import clip_factors
 from fednews.shared.privacy.plan import Cohort
 from fednews.shared.privacy.randomness import Randomness
-from fednews.shared.protocol.rounds import NoisySum, PlainSum, Replies, Requests, Round, Task
+from fednews.shared.protocol.rounds import (
+    GRADIENT,
+    NoisySum,
+    PlainSum,
+    Query,
+    Replies,
+    Requests,
+    Round,
+)
 from fednews.simulations.config import Config
+from fednews.simulations.devices.client_side import ClientSide
 from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.log import Log
-from fednews.simulations.methods.task_clients import TaskClients
+from fednews.simulations.methods.method import Method, Readers, Total
+from fednews.simulations.schedule import groups_by_round, sized_for
+
+# A device's vector is in the sum once it has answered this many stages: keys, shares and upload.
+STAGES_TO_UPLOAD = 3
+
+
+def policy_for(config: Config) -> Policy:
+    """Return what simulated devices allow: just what the run's plan asks."""
+    if not config.method_class.supports.device_budgets:  # they may mask, but add no noise
+        config = config.model_copy(update={"epsilon": math.inf, "min_cohort": 2})
+    return Policy(
+        epsilon=config.epsilon,
+        delta=config.delta,
+        min_cohort=config.min_cohort,
+        tolerated_colluders=config.tolerated_colluders,
+    )
 
 
 @dataclass
 class SimulatedDevices:
-    """Simulates the readers `own` of a log. Rounds and the ledger number them from 0."""
+    """The devices of the readers `own` of a log. Rounds and the ledger number them from 0."""
 
     log: Log
     own: range
     config: Config
     identity_secret: bytes = field(default_factory=lambda: os.urandom(32))
     clients: VirtualClients | None = None  # once the catalogue is published
-    task_clients: TaskClients | None = None  # once the model is shared
+    client_side: ClientSide | None = None  # once the whole model is shared
 
     def __post_init__(self) -> None:
+        policy = policy_for(self.config)
         self.devices = Devices(
             self.log.reader_ids[self.own.start : self.own.stop],
-            self.config.policy,
-            Ledger(self.config.policy.budget, len(self.own)),
+            policy,
+            Ledger(policy.budget, len(self.own)),
             self.identity_secret,
             self._vectors,
         )
-        self._requests: Requests | None = None
 
     @property
     def lasting(self) -> dict[str, NDArray[np.float64]]:
@@ -49,37 +78,71 @@ class SimulatedDevices:
         return {"spent": self.devices.ledger.spent}
 
     def sums(self, round_: Round) -> list[NoisySum]:
-        """The shortcut: skip the masks, which cancel, and draw all noise shares at once."""
-        stays = self._stages_answered(round_.number) > 2
-        return [self._sum(round_, i, cohort, stays) for i, cohort in enumerate(round_.cohorts)]
+        """Return each cohort's noisy sum by a shortcut: no masks, and all noise drawn at once."""
+        return [
+            self._sum(round_.query, index, cohort) for index, cohort in enumerate(round_.cohorts)
+        ]
 
     def answer(self, requests: Requests) -> Replies:
-        """The full path: each device clips, rounds, adds its share and masks."""
+        """Answer a stage of secure aggregation: each device clips, rounds, noises and masks."""
         stays = self._stages_answered(requests.number) > requests.stage
-        heard = replace(requests, messages={d: m for d, m in requests.messages.items() if stays[d]})
-        self._requests = requests
-        return self.devices.answer(
-            heard, lambda device: self._randomness("share", requests.number, self.own[device])
-        )
+        heard = {device: data for device, data in requests.messages.items() if stays[device]}
 
-    def gather(self, task: Task) -> PlainSum:
-        members = task.members[self._stages_answered(task.number)[task.members] > 2]
-        return PlainSum(self._task_sum(task, self.own.start + members), len(members))
+        def noise_of(device: int) -> Randomness:
+            return self._randomness("share", requests.number, self.own[device])
 
-    def _task_sum(self, task: Task, readers: NDArray[np.int64]) -> NDArray[np.floating]:
-        assert self.task_clients
-        with self._draws(task.number, task.step, readers[:1].tolist()) as draws:
-            return self.task_clients.sum(task, readers, draws)
+        return self.devices.answer(replace(requests, messages=heard), noise_of)
 
-    def _vectors(
-        self, weights: NDArray[np.float32], devices: NDArray[np.int64]
-    ) -> NDArray[np.float32]:
-        assert self._requests
+    def gather(self, query: Query, members: Readers) -> PlainSum:
+        """Return the plain sum of the method's client step, over the members who stay."""
+        members = self._staying(query, members)
+        return PlainSum(self._client_step(query, self.own.start + members), len(members))
+
+    def _sum(self, query: Query, index: int, cohort: Cohort) -> NoisySum:
+        charged = self.devices.ledger.charge(cohort.members, cohort.mechanism)
+        devices = self._staying(query, charged)
+        with self._draws(query.number, index, self.own.start):
+            total = self._clipped_sum(query, devices, cohort.mechanism.clip)
+        noise = self._randomness(query.number, index, self.own.start)
+        return NoisySum(cohort.mechanism.privatise_sum(total, len(devices), noise), len(devices))
+
+    def _clipped_sum(self, query: Query, devices: Readers, clip: float) -> NDArray[np.float64]:
+        if query.step != GRADIENT:
+            total = np.zeros(query.length)
+            for device in devices:
+                vector = self._vectors(query, np.array([device])).astype(np.float64)
+                factor = clip_factors(np.linalg.norm(vector, axis=1), clip)
+                total += factor @ np.nan_to_num(vector, posinf=0, neginf=0)
+            return total
+        later = self._groups[query.number :]
+        again = bool(later) and later[0] in later[1:] and not self.config.dropout_rate
+        return self._clients.clipped_sum(query.weights, self.own.start + devices, clip, again)
+
+    def _vectors(self, query: Query, devices: Readers) -> NDArray[np.float32]:
+        """Return each device's own answer: [devices, length]."""
         readers = self.own.start + devices
-        if task := self._requests.task:
-            return np.array([self._task_sum(task, np.array([r])) for r in readers], np.float32)
-        with self._draws(self._requests.number, self.own.start):
-            return self._clients.vectors(weights, readers)
+        if query.step != GRADIENT:
+            answers = [self._client_step(query, np.array([reader])) for reader in readers]
+            return np.array(answers, np.float32)
+        with self._draws(query.number, self.own.start):
+            return self._clients.vectors(query.weights, readers)
+
+    def _client_step(self, query: Query, readers: Readers) -> Total:
+        method = self._method
+        if self.client_side is None:
+            raise InputError(f"{method.name} must call server.share_model() in its `start`")
+        with self._draws(query.number, query.step, readers[:1].tolist()) as draws:
+            total = np.asarray(method.client_step(self.client_side, query, readers, draws))
+        if total.shape != (query.length,):
+            raise InputError(
+                f"the client_step of {method.name} returned the shape {total.shape}, and the "
+                f"query asked for ({query.length},)"
+            )
+        return total
+
+    @cached_property
+    def _method(self) -> Method:
+        return self.config.method_class(self.config)
 
     @contextmanager
     def _draws(self, *use: object) -> Iterator[np.random.Generator]:
@@ -88,36 +151,24 @@ class SimulatedDevices:
         with seeded(seed % 2**63, Hardware.choose(self.config.device).device):
             yield np.random.default_rng(seed)
 
-    def _sum(self, round_: Round, index: int, cohort: Cohort, stays: NDArray[np.bool_]) -> NoisySum:
-        charged = self.devices.ledger.charge(cohort.members, cohort.mechanism)
-        readers = self.own.start + charged[stays[charged]]
-        with self._draws(round_.number, index, self.own.start):
-            total = self._clipped_sum(round_, readers, cohort.mechanism.clip)
-        noise = self._randomness(round_.number, index, self.own.start)
-        return NoisySum(cohort.mechanism.privatise_sum(total, len(readers), noise), len(readers))
-
-    def _clipped_sum(
-        self, round_: Round, readers: NDArray[np.int64], clip: float
-    ) -> NDArray[np.float64]:
-        later = self._groups[round_.number :]
-        again = bool(later) and later[0] in later[1:] and not self.config.dropout_rate
-        return self._clients.clipped_sum(round_.weights, readers, clip, again)
-
     @cached_property
     def _groups(self) -> tuple[int, ...]:
-        return self.config.sized_for(self.log.readers).groups(self.log.readers)
+        return groups_by_round(sized_for(self.config, self.log.readers), self.log.readers)
+
+    def _staying(self, query: Query, devices: Readers) -> Readers:
+        return devices[self._stages_answered(query.number)[devices] >= STAGES_TO_UPLOAD]
 
     def _stages_answered(self, number: int) -> NDArray[np.float64]:
         """A dropout leaves before its keys, its shares or its vector, whatever it clicked."""
-        if not (rate := self.config.dropout_rate):
+        rate = self.config.dropout_rate
+        if not rate:
             return np.full(len(self.own), np.inf)
-        # Without a seed too, every stage of a round must see the same draws.
-        seed = (
-            int.from_bytes(self.identity_secret) if self.config.seed is None else self.config.seed
-        )
+        seed = self.config.seed
+        if seed is None:  # even so, every stage of a round must see the same draws
+            seed = int.from_bytes(self.identity_secret)
         draws = Randomness.for_simulation(seed, "dropouts", number).uniform(self.own.stop)
         draws = draws[self.own.start :]
-        return np.where(draws < rate, np.floor(3 * draws / rate), np.inf)
+        return np.where(draws < rate, np.floor(STAGES_TO_UPLOAD * draws / rate), np.inf)
 
     def _randomness(self, *use: object) -> Randomness:
         return Randomness.for_simulation(self.config.seed, *use)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fednews.server.config.settings import TrendingPace
+from fednews.server.config.privacy import TrendingPace
 from fednews.shared.protocol import trending
 from fednews.shared.protocol.trending import Floats, Integers, SparseVectors, Window
 from fednews.simulations.log import Log

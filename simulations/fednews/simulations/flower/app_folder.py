@@ -8,6 +8,8 @@ import tomli_w
 from fednews.shared.storage.atomic import atomic_folder, require_vacant
 from fednews.simulations.config import Config
 
+# Flower accepts only the keys that an app declares.
+RUN_CONFIG_KEYS = ("data", "out", "config", "overwrite", *Config.model_fields)
 _ENTRY = """from fednews.simulations.flower.node import app as client_app
 from fednews.simulations.flower.server import app as server_app
 
@@ -16,9 +18,12 @@ __all__ = ["client_app", "server_app"]
 
 
 def write_app(folder: Path | str) -> None:
-    """It names no dependency, so that Flower downloads none and uses this environment."""
-    require_vacant(folder := Path(folder))
-    options = ["data", "out", "config", "overwrite", *Config.model_fields]
+    """Write a folder for `flwr run`.
+
+    It names no dependency, so that Flower downloads none and uses this environment.
+    """
+    folder = Path(folder)
+    require_vacant(folder)
     app = {
         "publisher": "fednews",
         "fab-include": ["fednews_app.py"],
@@ -26,7 +31,7 @@ def write_app(folder: Path | str) -> None:
             "serverapp": "fednews_app:server_app",
             "clientapp": "fednews_app:client_app",
         },
-        "config": dict.fromkeys(options, ""),
+        "config": dict.fromkeys(RUN_CONFIG_KEYS, ""),
     }
     project = {"name": "fednews-app", "version": version("fednews"), "dependencies": []}
     settings = {"project": project | {"requires-python": ">=3.11"}, "tool": {"flwr": {"app": app}}}

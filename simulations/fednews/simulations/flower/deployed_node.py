@@ -14,6 +14,7 @@ from flwr.app import Context
 from fednews.client.federation.devices import Devices, Gradients, no_gradients
 from fednews.shared.errors import InputError
 from fednews.shared.protocol import wire
+from fednews.shared.protocol.rounds import GRADIENT
 from fednews.shared.protocol.wire_pb2 import HostRoster
 from fednews.shared.storage.atomic import atomic_file
 from fednews.simulations.cluster.node_config import NodeConfig
@@ -24,13 +25,17 @@ if TYPE_CHECKING:
 
 
 class DeployedNode:
+    """The devices of one shard's readers, on a machine of their own."""
+
     def __init__(self, context: Context) -> None:
-        self._config, self._state = NodeConfig.of(context.node_config), context.state
+        self._config = NodeConfig.of(context.node_config)
+        self._state = context.state
         # Both are public. On disk, they let a restarted node join the next round.
         self._roster = self._config.state / f"run-{context.run_id}-roster.json"
         self._publication = self._config.state / f"run-{context.run_id}-publication.pb"
 
     def answer(self, action: str, request: bytes) -> bytes:
+        """Return the reply to one of the server's messages."""
         try:
             if action == "roster":
                 return self._greet()
@@ -68,7 +73,10 @@ class DeployedNode:
 
     def _stage(self, request: bytes) -> bytes:
         requests = wire.decode_requests(request)
-        devices = self._devices(no_gradients if requests.weights is None else self._gradients())
+        query = requests.query
+        if query and (query.step != GRADIENT or query.length != len(query.weights)):
+            raise InputError("a real node answers only queries for the published model's gradient")
+        devices = self._devices(self._gradients() if query else no_gradients)
         devices.rounds = resume_rounds(self._state)
         replies = devices.answer(requests)
         suspend_rounds(self._state, devices.rounds)
@@ -89,10 +97,11 @@ class DeployedNode:
             log = self._log.with_roster(self._reader_ids)  # the shard may have changed since
             # In bf16, who else is in a batch would change a reader's vector by more than a trace.
             hardware = Hardware.choose(precision="fp32")
-            return VirtualClients.on_held_vectors(log, publication, hardware).vectors
+            clients = VirtualClients.on_held_vectors(log, publication, hardware)
         except Exception:  # whether this fails may depend on clicks, so only the node's log is told
             traceback.print_exc(file=sys.stderr)
             return no_gradients
+        return lambda query, devices: clients.vectors(query.weights, devices)
 
     @cached_property
     def _reader_ids(self) -> list[str]:

@@ -15,6 +15,8 @@ DEMO_READERS = 5000
 
 @dataclass(frozen=True)
 class Job:
+    """The data, the run folder and the options of one `flwr run`."""
+
     data: Path
     out: Path
     overwrite: bool
@@ -22,13 +24,15 @@ class Job:
 
     @classmethod
     def of(cls, context: Context) -> "Job":
+        """Read them from Flower's run config, in which an empty text means unset."""
         options = {name: value for name, value in context.run_config.items() if value != ""}
-        data, out, file = (
-            _path(name, options.pop(name, None)) for name in ("data", "out", "config")
-        )
-        if not isinstance(overwrite := options.pop("overwrite", False), bool):
+        data = _path("data", options.pop("data", None))
+        out = _path("out", options.pop("out", None))
+        file = _path("config", options.pop("config", None))
+        overwrite = options.pop("overwrite", False)
+        if not isinstance(overwrite, bool):
             raise InputError(f"overwrite must be true or false, not {overwrite!r}")
-        for name in ("model", "format"):
+        for name in ("method", "model", "format"):
             if str(options.get(name, "")).rpartition(":")[0].endswith(".py"):
                 _path(name, options[name])
         for name in ("word_vectors", "dev", "titles"):
@@ -43,6 +47,7 @@ class Job:
 def _path(name: str, value: object) -> Path | None:
     if value is None:
         return None
-    if not (path := Path(str(value)).expanduser()).is_absolute():
+    path = Path(str(value)).expanduser()
+    if not path.is_absolute():
         raise InputError(f"{name} must be an absolute path: Flower runs the app in another folder")
     return path

@@ -20,7 +20,10 @@ app = ClientApp()
 
 
 class Node(Protocol):
-    def answer(self, action: str, request: bytes) -> bytes: ...
+    """A SuperNode's side of a run, whether it is real or simulated."""
+
+    def answer(self, action: str, request: bytes) -> bytes:
+        """Return the reply to one of the server's messages."""
 
 
 @app.query("roster")
@@ -31,6 +34,7 @@ class Node(Protocol):
 @app.train("sum")
 @app.train("stage")
 def handle(message: Message, context: Context) -> Message:
+    """Answer any of the server's messages, after any set-up that came with it."""
     action = message.metadata.message_type.partition(".")[2]
     try:
         node = _node(context)

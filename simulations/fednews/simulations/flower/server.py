@@ -11,6 +11,7 @@ app = ServerApp()
 
 @app.main()
 def main(grid: Grid, context: Context) -> None:
+    """Run the job, and print its results to the run's log."""
     # Late, because nodes load this module too, in a new process for each message.
     from fednews.server.flower.transport import FlowerTransport
     from fednews.server.hardware import Hardware

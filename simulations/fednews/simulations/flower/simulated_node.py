@@ -16,6 +16,7 @@ from fednews.shared.protocol import wire
 from fednews.shared.protocol.wire_pb2 import HostRoster
 from fednews.simulations.data.dataset import Dataset
 from fednews.simulations.data.options import DataOptions
+from fednews.simulations.devices.client_side import ClientSide
 from fednews.simulations.devices.simulated_devices import SimulatedDevices
 from fednews.simulations.devices.trend_clients import TrendClients
 from fednews.simulations.devices.trending_devices import TrendingDevices
@@ -24,48 +25,50 @@ from fednews.simulations.evaluation import reader_scores
 from fednews.simulations.flower.job import Job
 from fednews.simulations.flower.node_state import resume_rounds, suspend_rounds
 from fednews.simulations.log import Log
-from fednews.simulations.methods.registry import task_clients
-from fednews.simulations.methods.task_clients import TaskClients
 
 _held: dict[bytes, bytes] = {}  # this worker's set-up, by its name
 
 
 class SimulatedNode:
-    """Any of Ray's workers may get the next message, so all that lasts is in the node's state.
+    """One partition of the readers, in a worker of Flower's simulation engine.
 
-    That travels with each message, and so only names the catalogue or model, which workers hold.
+    Any of Ray's workers may get the next message, so all that lasts is in the node's state. That
+    travels with each message, and so only names the catalogue or model, which workers hold.
     """
 
     def __init__(self, context: Context) -> None:
-        self._job, self._state = Job.of(context), context.state
+        self._job = Job.of(context)
+        self._state = context.state
         self._partition = [int(context.node_config[k]) for k in ("partition-id", "num-partitions")]
         if "secret" not in self._state:
             self._keep(secret=os.urandom(32))
 
     def answer(self, action: str, request: bytes) -> bytes:
+        """Return the reply to one of the server's messages."""
         if action in SET_UPS:
             self._set_up(action, request)
-            self._host()
+            self._devices()
             return b""
-        host, state = self._host(), self._state
+        simulated = self._devices()
+        state = self._state
         if action == "roster":
             index, count = self._partition
-            identities = host.devices.identities() if self._job.config.masks else []
+            identities = simulated.devices.identities() if self._job.config.masks else []
             return HostRoster(
-                partition=index, partitions=count, readers=len(host.own), identities=identities
+                partition=index, partitions=count, readers=len(simulated.own), identities=identities
             ).SerializeToString()
         if action == "task":
-            return wire.encode_plain_sum(host.gather(wire.decode_task(request)))
-        for name, values in host.lasting.items():
+            return wire.encode_plain_sum(simulated.gather(*wire.decode_task(request)))
+        for name, values in simulated.lasting.items():
             if name in state:
                 values[:] = np.frombuffer(unpack(state, name)).reshape(values.shape)
-        host.devices.rounds = resume_rounds(state)
+        simulated.devices.rounds = resume_rounds(state)
         if action == "sum":
-            reply = wire.encode_sums(host.sums(wire.decode_round(request)))
+            reply = wire.encode_sums(simulated.sums(wire.decode_round(request)))
         else:
-            reply = wire.encode_replies(host.answer(wire.decode_requests(request)))
-        self._keep(**{name: values.tobytes() for name, values in host.lasting.items()})
-        suspend_rounds(state, host.devices.rounds)
+            reply = wire.encode_replies(simulated.answer(wire.decode_requests(request)))
+        self._keep(**{name: values.tobytes() for name, values in simulated.lasting.items()})
+        suspend_rounds(state, simulated.devices.rounds)
         return reply
 
     def _set_up(self, action: str, content: bytes) -> None:
@@ -76,20 +79,22 @@ class SimulatedNode:
         _held.clear()
         _held[name] = content
 
-    def _host(self) -> SimulatedDevices:
-        job, state, secret = self._job, self._state, unpack(self._state, "secret")
-        if (name := unpack(state, "set-up")) and name not in _held:
+    def _devices(self) -> SimulatedDevices:
+        job = self._job
+        secret = unpack(self._state, "secret")
+        name = unpack(self._state, "set-up")
+        if name and name not in _held:
             raise LacksSetUpError
         if name.startswith(b"replay"):
             clients = _trend_clients(job, _held[name])
             return TrendingDevices(clients, self._own(clients.log), job.config, secret)
         log = _dataset(job.data, job.config.reading).training
-        host = SimulatedDevices(log, self._own(log), job.config, secret)
+        simulated = SimulatedDevices(log, self._own(log), job.config, secret)
         if name.startswith(b"publish"):
-            host.clients = _clients(job, _held[name])
+            simulated.clients = _clients(job, _held[name])
         if name.startswith(b"share"):
-            host.task_clients = _task_clients(job, _held[name])
-        return host
+            simulated.client_side = _client_side(job, _held[name])
+        return simulated
 
     def _own(self, log: Log) -> range:
         index, count = self._partition
@@ -113,18 +118,19 @@ def _clients(job: Job, publication: bytes) -> VirtualClients:
 
 
 @lru_cache(maxsize=1)
-def _task_clients(job: Job, weights: bytes) -> TaskClients:
-    return task_clients(
-        _dataset(job.data, job.config.reading).training, _loaded(job, weights), job.config
-    )
+def _client_side(job: Job, weights: bytes) -> ClientSide:
+    log = _dataset(job.data, job.config.reading).training
+    return ClientSide(log, _loaded(job, weights), job.config)
 
 
 @lru_cache(maxsize=1)
 def _trend_clients(job: Job, weights: bytes) -> TrendClients:
-    config, recommender = job.config, _loaded(job, weights)
-    log, training = (data := _dataset(job.data, config.reading)).scoring, data.training
+    config = job.config
+    recommender = _loaded(job, weights)
+    data = _dataset(job.data, config.reading)
+    log = data.scoring
     encoded = recommender.news.encode(log.articles)
-    scores = reader_scores(recommender, encoded, log, (training, config))
+    scores = reader_scores(recommender, encoded, log, (data.training, config))
     return TrendClients(log, config.sharpness * scores, config.trending)
 
 

@@ -4,91 +4,88 @@ Guarantee: the weights of every round are (ε, δ)-private for each reader, agai
 neither the uploads nor who was sampled. The server sees both.
 """
 
-import math
-import warnings
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
+from pydantic import Field
 
-from fednews.server.models.architecture import trainable
-from fednews.server.training.optimisers import set_gradients
-from fednews.shared.errors import InputError
-from fednews.shared.privacy.randomness import Randomness
-from fednews.shared.protocol.rounds import Task
-from fednews.simulations.methods.method import NO_PRIVACY, Method, flatten
+from fednews.server.config.bounds import Positive
+from fednews.shared.privacy.clipping import clip_factors
+from fednews.shared.protocol.rounds import Query
+from fednews.simulations.methods.method import (
+    NOISE_OPTIONS,
+    Method,
+    PrivacyStatement,
+    Readers,
+    SamplingOptions,
+    Total,
+    Trust,
+)
+from fednews.simulations.methods.sampled_gaussian import SampledGaussian, standard_normal
 
-# The tight accountant's grid grows with ε, to minutes and gigabytes. Rényi's bound is a little
-# looser, and takes the same time for any ε.
-MAX_PRV_EPSILON = 16
+if TYPE_CHECKING:
+    from fednews.simulations.config import Config
+    from fednews.simulations.methods import ClientSide, ServerSide
 
 
-@cache  # it takes seconds, and a report asks once for each seed
-def account(epsilon: float, delta: float, sample_rate: float, rounds: int) -> tuple[float, float]:
-    """Return the noise multiplier and its ε, both from Opacus."""
-    if math.isinf(epsilon):
-        return 0.0, math.inf
-    from opacus.accountants import create_accountant
-    from opacus.accountants.utils import get_noise_multiplier
+class CentralDPOptions(SamplingOptions):
+    """The options of `central-dp`."""
 
-    kind = "prv" if epsilon <= MAX_PRV_EPSILON else "rdp"
-    error = {"eps_error": min(0.01, epsilon / 50)} if kind == "prv" else {}
-    accountant = create_accountant(kind)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of orders tried during the search
-            multiplier = get_noise_multiplier(
-                target_epsilon=epsilon,
-                target_delta=delta,
-                sample_rate=sample_rate,
-                steps=rounds,
-                accountant=kind,
-                epsilon_tolerance=epsilon / 200,
-                **error,
-            )
-            accountant.history = [(multiplier, sample_rate, rounds)]
-            return multiplier, float(accountant.get_epsilon(delta, **error))
-    except (ValueError, RuntimeError) as problem:
-        raise InputError(f"Opacus cannot account for this plan: {problem}") from problem
+    local_steps: int = Field(
+        1, ge=1, le=1000, description="The steps that a client of central-dp takes in a round."
+    )
+    local_learning_rate: Positive = Field(0.1, description="The size of each of those steps.")
 
 
 class CentralDP(Method):
-    @property
-    def accounted(self) -> tuple[float, float]:
-        settings = self.settings
-        return account(settings.epsilon, settings.delta, settings.sample_rate, self.rounds)
+    """Clients send clipped updates of the whole model, and the server adds noise to their sum."""
 
-    def prepare(self, number: int) -> Callable[[], int]:
-        settings, weights = self.settings, trainable(self.recommender)
-        readers, deviation = self.transport.readers, self.accounted[0] * settings.clip
-        secret = Randomness.for_simulation(settings.seed, "central-dp", number)
-        members = np.flatnonzero(secret.uniform(readers) < settings.sample_rate)
+    name = "central-dp"
+    trust = Trust(trusts="The server, wholly", server_sees="Each reader's update, without noise")
+    options = CentralDPOptions
+    reads = (*NOISE_OPTIONS, "rounds")
+    preset = {"rounds": 20, "sample_rate": 0.2}
+    preset_by_model = {"attentive": {"learning_rate": 0.4}}
 
-        def run() -> int:
-            answer = self.transport.gather(Task(number, "update", members, flatten(weights)))
-            noise = torch.special.ndtri(torch.from_numpy(secret.uniform(len(answer.total))))
-            # Over the expected number of readers: the true one would tell who was sampled.
-            total = torch.from_numpy(answer.total) + deviation * noise
-            set_gradients(weights, total / (settings.sample_rate * readers))
-            self.optimisers.step(1 - number / self.rounds)
-            # The count is published, so it is the expected one too.
-            return max(1, round(settings.sample_rate * readers))
+    @classmethod
+    def unread(cls, config: Config) -> dict[str, str]:
+        """With one local step, its size does not matter."""
+        return {"local_learning_rate": "local_steps is 1"} if config.local_steps == 1 else {}
 
-        return run
+    def client_step(
+        self, clients: ClientSide, query: Query, readers: Readers, draws: np.random.Generator
+    ) -> Total:
+        """Each client sends the mean of the gradients along its local steps, clipped."""
+        config = self.config
+        if config.local_steps == 1:
+            return clients.clipped_sum(query.weights, readers, config.clip)
+        total = np.zeros(query.length)
+        for reader in readers:
+            moved = np.zeros_like(query.weights)
+            for _ in range(config.local_steps):
+                weights = query.weights - np.float32(config.local_learning_rate) * moved
+                moved += clients.gradient(weights, reader)
+            update = moved.astype(np.float64) / config.local_steps
+            [factor] = clip_factors(np.linalg.norm(update[None], axis=1), config.clip)
+            if factor:  # it is 0 for an update that is not finite
+                total += factor * update
+        return total
 
-    def privacy(self) -> dict[str, Any]:
-        multiplier, epsilon = self.accounted
-        if not multiplier:
-            return {**NO_PRIVACY}
-        return {
-            "epsilon": epsilon,
-            "delta": self.settings.delta,
-            "noise_multiplier": multiplier,
-            "max_participations": self.rounds,
-            "sample_rate": self.settings.sample_rate,
-            "revealed": "The server is trusted: it sees each reader's update without noise.",
-        }
+    def server_step(self, server: ServerSide, number: int) -> int:
+        """Sample readers in secret, add noise to their sum, and step on its mean."""
+        config = self.config
+        mechanism = SampledGaussian.calibrate(config)
+        secret = server.secret(number)
+        readers = mechanism.sample(secret, server.readers)
+        answer = server.plain_sum(Query(number, "update", server.length, server.weights()), readers)
+        noise = mechanism.noise_multiplier * config.clip * standard_normal(secret, server.length)
+        # The true number of readers would tell who was sampled, so only the expected one is used.
+        expected = config.sample_rate * server.readers
+        server.step((answer.total + noise) / expected, scale=1 - number / config.rounds)
+        return max(1, round(expected))
 
-    def traffic(self) -> tuple[int, int]:
-        return 8 * sum(weight.numel() for weight in trainable(self.recommender)), 0
+    def privacy(self, server: ServerSide) -> PrivacyStatement:
+        """Return the ε of the sampled Gaussian mechanism, from Opacus's accountant."""
+        return SampledGaussian.calibrate(self.config).statement()

@@ -4,59 +4,109 @@ Guarantee: replacing a reader's data by none moves each of d values by at most t
 upload is (d × clip / scale)-private, and a reader's uploads add up. Sample counts have no noise.
 """
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
+from pydantic import Field
 
-from fednews.server.models.architecture import trainable
-from fednews.server.training.optimisers import set_gradients
-from fednews.shared.protocol.rounds import Task
-from fednews.simulations.methods.method import NO_PRIVACY, Method, flatten
+from fednews.shared.protocol.rounds import Query
+from fednews.simulations.methods.method import (
+    Method,
+    PrivacyStatement,
+    Readers,
+    SamplingOptions,
+    Total,
+    Traffic,
+    Trust,
+)
+
+if TYPE_CHECKING:
+    from fednews.simulations.methods import ClientSide, ServerSide
+
+REVEALED = "Each reader's number of samples is sent without noise."
+
+
+class FedRecOptions(SamplingOptions):
+    """The options of `fedrec`."""
+
+    coordinate_clip: float = Field(
+        0.005, gt=0, description="The bound to which FedRec clips each coordinate of a gradient."
+    )
+    laplace_scale: float = Field(
+        0.015,
+        ge=0,
+        lt=1e12,
+        description="The scale of the Laplace noise that FedRec adds to each coordinate.",
+    )
 
 
 class FedRec(Method):
-    def prepare(self, number: int) -> Callable[[], int]:
-        weights = trainable(self.recommender)
+    """Clients send noised gradients of the whole model, which are weighted by their samples."""
 
-        def run() -> int:
-            task = Task(number, "update", self.sample(number, self._count), flatten(weights))
-            answer = self.transport.gather(task)
-            if not (samples := answer.total[-1]):
-                return 0
-            set_gradients(weights, torch.from_numpy(answer.total[:-1] / samples))
-            self.optimisers.step(1)
-            return answer.devices
+    name = "fedrec"
+    trust = Trust(
+        trusts="Nobody, but its ε is too large to mean anything",
+        server_sees="Each reader's noised gradient",
+    )
+    options = FedRecOptions
+    preset = {"model": "fedrec", "rounds": 300, "sample_rate": 0.02}
+    preset_by_model = {"fedrec": {"optimiser": "momentum", "momentum": 0.0, "learning_rate": 0.5}}
 
-        return run
+    def client_step(
+        self, clients: ClientSide, query: Query, readers: Readers, draws: np.random.Generator
+    ) -> Total:
+        """Each client sends its noised gradient times its number of samples, and that number."""
+        clip = self.config.coordinate_clip
+        samples = clients.samples(readers)
+        total = np.zeros_like(query.weights)
+        for places, gradients in clients.batched.gradients(query.weights, readers):
+            clipped = gradients.nan_to_num_(0).clamp_(-clip, clip)
+            total += (clipped.new_tensor(samples[places]) @ clipped).cpu().numpy()
+        # A sum of k Laplace draws is the difference of two Gamma(k) draws.
+        for weight, count in zip(*np.unique(samples[samples > 0], return_counts=True), strict=True):
+            gammas = draws.standard_gamma(count, (2, len(total)), np.float32)
+            total += np.float32(weight * self.config.laplace_scale) * (gammas[0] - gammas[1])
+        return np.append(total, np.float32(samples.sum()))
 
-    def privacy(self) -> dict[str, Any]:
-        settings, turns = self.settings, np.zeros(self.transport.readers, np.int64)
-        revealed = {"revealed": "Each reader's number of samples is sent without noise."}
-        if not settings.laplace_scale or math.isinf(settings.coordinate_clip):
-            return NO_PRIVACY | revealed
-        for number in range(self.rounds):
-            turns[self.sample(number, self._count)] += 1
-        each = settings.coordinate_clip / settings.laplace_scale
-        return {
-            "epsilon": each * self._length * int(turns.max()),
-            "delta": 0.0,
-            "noise_multiplier": math.sqrt(2 / self._length) / each,
-            "max_participations": int(turns.max()),
-            "epsilon_per_coordinate": each,
-            "epsilon_per_upload": each * self._length,
-            **revealed,
-        }
+    def server_step(self, server: ServerSide, number: int) -> int:
+        """Step on the mean gradient over all the round's samples."""
+        query = Query(number, "update", server.length + 1, server.weights())
+        answer = server.plain_sum(query, self._readers(server, number))
+        samples = answer.total[-1]
+        if not samples:
+            return 0
+        server.step(answer.total[:-1] / samples)
+        return answer.devices
 
-    def traffic(self) -> tuple[int, int]:
-        return 8 * self._length + 4, 0
+    def privacy(self, server: ServerSide) -> PrivacyStatement:
+        """Add up the ε of every coordinate, over the uploads of the reader who sent the most."""
+        config = self.config
+        if not config.laplace_scale or math.isinf(config.coordinate_clip):
+            return PrivacyStatement(revealed=REVEALED)
+        uploads = np.zeros(server.readers, np.int64)
+        for number in range(config.rounds):
+            uploads[self._readers(server, number)] += 1
+        per_coordinate = config.coordinate_clip / config.laplace_scale
+        per_upload = per_coordinate * server.length
+        return PrivacyStatement(
+            epsilon=per_upload * int(uploads.max()),
+            delta=0.0,
+            noise_multiplier=math.sqrt(2 / server.length) / per_coordinate,
+            max_participations=int(uploads.max()),
+            revealed=REVEALED,
+            details={"epsilon_per_coordinate": per_coordinate, "epsilon_per_upload": per_upload},
+        )
 
-    @property
-    def _count(self) -> int:
-        return max(1, round(self.settings.sample_rate * self.transport.readers))
+    def traffic(self, server: ServerSide) -> Traffic:
+        """A client gets all the weights, and sends as many values and one count."""
+        return Traffic(bytes_per_round=8 * server.length + 4)
 
-    @property
-    def _length(self) -> int:
-        return sum(weight.numel() for weight in trainable(self.recommender))
+    def advice(self) -> str:
+        """A round is abandoned only if its readers have no samples."""
+        return "No reader who was asked had anything to train on: raise sample_rate or rounds"
+
+    def _readers(self, server: ServerSide, number: int) -> Readers:
+        return server.sample(number, max(1, round(self.config.sample_rate * server.readers)))

@@ -1,42 +1,89 @@
-"""`private` and `local`: a short vector from each device, clipped, noised and summed in secret."""
+"""`private`: a short vector from each device, clipped, noised and summed in secret.
 
-from collections.abc import Callable
-from typing import Any
+Guarantee: the run is (ε, δ)-private for each reader against the server, as long as no more of the
+reader's cohort drops out or colludes than the plan tolerates.
+"""
 
-from fednews.server.training.learner import Learner
-from fednews.server.training.pooled_sum import PooledSum
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from fednews.shared.aggregation.framing import round_bytes
-from fednews.shared.protocol.rounds import Round
-from fednews.simulations.methods.method import Method
+from fednews.shared.protocol.rounds import Query, Round
+from fednews.simulations.methods.method import (
+    SHARED_OPTIONS,
+    Method,
+    PrivacyStatement,
+    Supports,
+    Traffic,
+    Trust,
+)
+from fednews.simulations.schedule import training_plan
+
+if TYPE_CHECKING:
+    from fednews.simulations.methods import ServerSide
 
 
 class Private(Method):
-    def __init__(self, *parts: Any) -> None:
-        super().__init__(*parts)
-        self._learner = Learner(self.recommender, self.encoded, self.settings)
-        self._plan = self.settings.plan(self.transport.readers, self._learner.length)
-        self.optimisers = self._learner.optimisers
+    """Devices send a gradient for the user model and the adapter, with a share of the noise.
 
-    def publish(self) -> None:
-        self.transport.publish(self._learner.publication)
+    It needs no `client_step`: that gradient is the query that every device answers, real ones too.
+    """
 
-    def prepare(self, number: int) -> Callable[[], int]:
-        learner = self._learner
-        round_ = Round(number, learner.device_weights(), self._plan.cohorts(number))
-        self.transport.wait_for(round_)
+    name = "private"
+    trust = Trust(
+        trusts="A server that follows the protocol, and most of the reader's cohort",
+        server_sees="Each cohort's noisy sum",
+    )
+    supports = Supports(
+        device_budgets=True, masks=True, trending=True, personal_news=False, growing_rounds=True
+    )
+    reads = SHARED_OPTIONS
 
-        def run() -> int:
-            pooled = sum(PooledSum.collect(self.transport, round_), PooledSum.empty(learner.length))
-            if pooled.devices:
-                learner.step(pooled.mean, pooled.noise, done=number / self.rounds)
-            return pooled.devices
+    def check(self, readers: int) -> None:
+        """A plan refuses a roster that is too small for it, and noise that does not fit."""
+        self.config.plan(readers, length=1)
+        self.config.describe_trending()
 
-        return run
+    def start(self, server: ServerSide) -> None:
+        """Publish the articles' vectors, and plan the rounds."""
+        from fednews.server.training.learner import Learner
 
-    def privacy(self) -> dict[str, Any]:
-        return self._plan.describe() | self.settings.describe_trending()
+        self.learner = Learner(server.recommender, server.encoded, self.config)
+        self.plan = training_plan(self.config, server.readers, self.learner.length)
+        server.optimisers = self.learner.optimisers
+        server.transport.publish(self.learner.publication)
 
-    def traffic(self) -> tuple[int, int]:
-        """The weights, and then the protocol, whether or not this run skipped it."""
-        protocol = max(map(round_bytes, self._plan.mechanisms.values()))
-        return 4 * self._plan.length + protocol, self._learner.publication.epoch.size
+    def wait_for_round(self, server: ServerSide, number: int) -> None:
+        """Real nodes may be away, and a round without enough of them would waste its charge."""
+        if server.transport.deployed:
+            server.transport.wait_for(Round(self._query(number), self.plan.cohorts(number)))
+
+    def server_step(self, server: ServerSide, number: int) -> int:
+        """Ask the readers whose turn it is for a noisy sum of gradients, and step on its mean."""
+        pooled = server.noisy_sum(self._query(number), self.plan)
+        if pooled.devices:
+            self.learner.step(pooled.mean, pooled.noise, done=number / self.config.rounds)
+        return pooled.devices
+
+    def privacy(self, server: ServerSide) -> PrivacyStatement:
+        """Return the plan's guarantee, which covers training and trending together."""
+        figures = self.plan.describe()
+        return PrivacyStatement(
+            epsilon=figures["epsilon"],
+            delta=figures["delta"],
+            noise_multiplier=figures["noise_multiplier"],
+            max_participations=figures["max_participations"],
+            details={**figures, **self.config.describe_trending()},
+        )
+
+    def traffic(self, server: ServerSide) -> Traffic:
+        """Count the weights and secure aggregation, whether or not this run skipped that."""
+        protocol = max(map(round_bytes, self.plan.mechanisms.values()))
+        return Traffic(
+            bytes_per_round=4 * self.plan.length + protocol,
+            bytes_once=self.learner.publication.epoch.size,
+        )
+
+    def _query(self, number: int) -> Query:
+        return Query.for_gradient(number, self.learner.device_weights())

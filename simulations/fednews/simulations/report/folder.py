@@ -18,6 +18,7 @@ from fednews.simulations.benchmark.sweep import Sweep
 from fednews.simulations.benchmark.workers import workers
 from fednews.simulations.cli.display import part_text
 from fednews.simulations.report.page import compose
+from fednews.simulations.results import BenchmarkSummary
 
 FIGURES = ("epsilon", "replay", "population", "bytes")
 
@@ -29,19 +30,22 @@ def benchmark(
     *,
     ray_address: str | None = None,
     progress: Progress = silent,
-) -> dict[str, Any]:
+) -> BenchmarkSummary:
     """Write the report `out`, and return its answers. Cells that it already holds are kept."""
-    data, out, grid = Path(data), Path(out), grid or Grid.load()
+    data = Path(data)
+    out = Path(out)
+    grid = grid or Grid.load()
     if not (is_vacant(out) or (out / "cells").is_dir()):
         raise InputError(f"{out} exists and is not a report; name a new folder")
     grid.refuse_unread()
     forget_changed()
     study = Study(data, grid.base, progress)
-    fingerprints = Fingerprints(dataset := study.dataset(grid.base.holdout))
+    dataset = study.dataset(grid.base.holdout)
+    fingerprints = Fingerprints(dataset)
     if grid.tune and study.dataset(True).holdout_is_scored:
         raise InputError(f"{data} has no dev split, so for tuning give its train split as the data")
     words = ["fednews", "benchmark", "--data", str(data), "--out", str(out)]
-    origin = {
+    origin: dict[str, Any] = {
         "data_fingerprint": fingerprints.data,
         "code_fingerprint": fingerprints.code,
         "training": dataset.training.counts(),
@@ -67,7 +71,10 @@ def benchmark(
         earlier = {f"figures/{name}.{kind}" for name in FIGURES for kind in ("svg", "pdf")}
         for name in earlier - files.keys():
             (out / name).unlink(missing_ok=True)
-    return summary | {
+    return {
+        "answers": summary["answers"],
+        "audit": summary["audit"],
+        "failed_cells": summary["failed_cells"],
         "trained_on": origin["trained_on"],
         "scored_on": origin["scored_on"],
         "computed_cells": sweep.computed,

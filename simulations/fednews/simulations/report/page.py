@@ -3,6 +3,7 @@
 import base64
 import math
 import platform
+from dataclasses import astuple
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,29 +20,18 @@ from fednews.simulations.report.estimates import Estimate, estimate
 from fednews.simulations.report.figures import Figures
 from fednews.simulations.scoring.replay import ASSUMES
 
-# Whom each method trusts, and what its server sees.
-TRUST = {
-    "private": (
-        "A server that follows the protocol, and most of the reader's cohort",
-        "Each cohort's noisy sum",
-    ),
-    "local": ("Nobody", "No more than each reader's vector under the full noise"),
-    "central-dp": ("The server, wholly", "Each reader's update, without noise"),
-    "fedrec": ("Nobody, but its ε is too large to mean anything", "Each reader's noised gradient"),
-    "efficient-fedrec": ("The server", "Every article that a group read, and its exact gradient"),
-    "central": ("The server, and whoever gets the model", "Every click"),
-}
-
 
 def compose(
     grid: Grid, findings: Findings, origin: dict[str, Any]
 ) -> tuple[dict[str, bytes], dict[str, Any]]:
     """Return the files and a summary. `origin` says where the data came from."""
-    estimates, floor = estimate(findings), findings.floor.facts["static"]
+    estimates = estimate(findings)
+    floor = findings.floor.facts["static"]
     ceiling = next((each for each in estimates if each.row == next(iter(findings.runs))), None)
     typical = _typical(estimates, grid.base.epsilon)
     drawings = Figures(floor["auc"], ceiling, estimates, typical).draw()
-    table, verdicts = tables.main_table(findings, estimates), answers(estimates, ceiling)
+    table = tables.main_table(findings, estimates)
+    verdicts = answers(estimates, ceiling)
     failures = [
         (f"{row.series}, ε {tables.epsilon_text(row)}", error, errors.count(error))
         for row, seeds in findings.runs.items()
@@ -51,12 +41,14 @@ def compose(
     for name, check in [("the audit", findings.audit), ("the attack on clicks", findings.exposure)]:
         if check and check.error:
             failures.append((name, check.error, 1))
-    methods = {row.config.method for row in findings.runs}
+    methods = [row.config.method_class for row in findings.runs]
     epsilons = {row.epsilon or math.inf for row in findings.runs} - {math.inf}
+    settings = tomli_w.dumps(grid.model_dump())
+    audit = findings.audit.facts if findings.audit else None
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     page = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
         grid=grid,
-        settings=(settings := tomli_w.dumps(grid.model_dump())),
+        settings=settings,
         answers=verdicts,
         floor=floor,
         figures={name: base64.b64encode(each["svg"]).decode() for name, each in drawings.items()},
@@ -65,10 +57,10 @@ def compose(
         assumes=ASSUMES,
         typical=typical,
         feeds=tables.feed_table(findings.floor, typical),
-        trust={method: words for method, words in TRUST.items() if method in methods},
+        trust={method.name: astuple(method.trust) for method in methods},
         bounds={e: membership_bounds(e, grid.base.delta) for e in sorted(epsilons)},
-        audit=findings.audit and findings.audit.facts,
-        exposure=findings.exposure and findings.exposure.facts,
+        audit=audit,
+        exposure=findings.exposure.facts if findings.exposure else None,
         conditions=_conditions(estimates),
         failures=failures,
         tuned=_tuned(grid, findings),
@@ -86,7 +78,7 @@ def compose(
     files = {f"figures/{n}.{kind}": d for n, each in drawings.items() for kind, d in each.items()}
     summary = {
         "answers": [vars(each) for each in verdicts],
-        "audit": (findings.audit and findings.audit.facts) or None,
+        "audit": audit or None,
         "failed_cells": sum(count for *_, count in failures),
     }
     return files | {name: text.encode() for name, text in texts.items()}, summary
@@ -94,7 +86,8 @@ def compose(
 
 def membership_bounds(epsilon: float, delta: float) -> tuple[float, float]:
     """Return any test's most true positives at 1% false ones, and its best accuracy on a toss."""
-    shrink, false = math.exp(-min(epsilon, 500)), 0.01
+    shrink = math.exp(-min(epsilon, 500))
+    false = 0.01
     true = min(false / shrink + delta, 1 - shrink * (1 - false - delta))
     return true, (1 + delta * shrink) / (1 + shrink)
 

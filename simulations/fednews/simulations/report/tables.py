@@ -104,7 +104,7 @@ def results_csv(findings: Findings, name: str) -> str:
         config = row.config
         for seed, result in enumerate(seeds):
             line: dict[str, Any] = {"run": row.series, "epsilon": row.epsilon, "seed": seed}
-            line |= {"method": config.method, "model": config.model}
+            line |= {"method": config.method_class.name, "model": config.model}
             if result.error:
                 lines.append(line | {"status": "failed", "error": result.error})
             for protocol in sorted(result.by_reader.keys() - {"impressions"}, reverse=True):

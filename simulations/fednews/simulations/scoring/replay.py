@@ -5,23 +5,22 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
-from functools import cache
-from typing import Any
+from typing import cast
 
 import numpy as np
 
-from fednews.server.training.pooled_sum import PooledSum
+from fednews.server.training.sum_request import SumRequest
 from fednews.server.training.trends import Release, trends
-from fednews.shared.privacy.plan import Cohort
 from fednews.shared.progress import Progress, silent
 from fednews.shared.protocol import trending
-from fednews.shared.protocol.rounds import Round, Transport
+from fednews.shared.protocol.rounds import Query, Transport
 from fednews.shared.protocol.trending import Integers, Window
 from fednews.simulations.config import Config
 from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.devices.trend_clients import TrendClients
 from fednews.simulations.devices.trending_devices import TrendingDevices
 from fednews.simulations.log import Log
+from fednews.simulations.results import ReplayMetrics
 from fednews.simulations.scoring.feed_metrics import Scores
 from fednews.simulations.scoring.metrics import measure
 
@@ -37,21 +36,25 @@ def replay(
     config: Config,
     devices: Transport | None = None,
     progress: Progress = silent,
-) -> tuple[Scores, dict[str, Any]]:
+) -> tuple[Scores, ReplayMetrics]:
     """Return the frozen model's `scores` with trends added, and their metrics.
 
     The log's readers are simulated here, unless `devices` gives another way to them.
     """
     config = config.for_replay()
-    pace, plan = config.trending, config.trending_plan()
+    pace = config.trending
+    plan = config.trending_plan()
     if devices is None:
         clients = TrendClients(log, config.sharpness * scores, pace)
         devices = InProcess(TrendingDevices(clients, range(log.readers), config, os.urandom(32)))
-    calibrate, keys = cache(plan.calibrate), trending.article_keys(log.articles.ids)
-    scores, boost, turns = scores.copy(), np.zeros(len(keys)), np.zeros(log.readers, np.int64)
+    keys = trending.article_keys(log.articles.ids)
+    scores = scores.copy()
+    boost = np.zeros(len(keys))  # each article's trend, as of the last release
+    turns = np.zeros(log.readers, np.int64)
     releases: list[Release] = []
     counts = Counter(dict.fromkeys(["cohorts", "failed_cohorts", "contributions"], 0))
     windows = list(_windows(log, pace.window))
+    first_window, _ = windows[0]
     for window, impressions in progress(windows, "Replaying"):
         if releases:
             places, _ = log.candidates.places(impressions)
@@ -60,7 +63,7 @@ def replay(
             scores[places] += left * boost[log.candidates.values[places]]
 
         # Readers come when they read, which spreads their turns without any phase.
-        elapsed = (window.start - windows[0][0].start) / pace.horizon
+        elapsed = (window.start - first_window.start) / pace.horizon
         online = np.unique(log.reader[impressions]).astype(np.int64)
         members = online[turns[online] < trending.turns_by(elapsed, pace.turns, phase=1)]
         count = min(math.ceil(len(members) / plan.max_cohort), len(members) // plan.min_cohort)
@@ -68,18 +71,16 @@ def replay(
             continue
         groups = np.array_split(members[: count * plan.max_cohort], count)
         turns[np.concatenate(groups)] += 1
-        cohorts = [Cohort(group, calibrate(len(group))) for group in groups]
-        round_ = Round(window.start, np.zeros(trending.LENGTH, np.float32), cohorts)
-        sums = PooledSum.collect(devices, round_)
-        pooled = sum(sums, PooledSum.empty(trending.LENGTH))
-        failed = sum(not each.devices for each in sums)
+        pooled = SumRequest(Query.for_trends(window), plan).ask(devices, groups)
+        failed = count - pooled.cohorts
         counts.update(cohorts=count, failed_cohorts=failed, contributions=pooled.devices)
         if pooled.devices:
             releases = [r for r in releases if r.window.start >= window.start - pace.memory]
             releases.append(Release(window, pooled))
             boost = trends(keys, log.published, releases, config)
-    metrics = asdict(measure(scores, log.candidates, log.labels))
-    return scores, metrics | {"windows": len(windows), **counts, "assumes": ASSUMES}
+    accuracy = asdict(measure(scores, log.candidates, log.labels))
+    metrics = accuracy | {"windows": len(windows), **counts, "assumes": ASSUMES}
+    return scores, cast(ReplayMetrics, metrics)
 
 
 def _windows(log: Log, seconds: int) -> Iterator[tuple[Window, Integers]]:

@@ -5,7 +5,7 @@ import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from fednews.server.config.settings import OWN_VECTORS
+from fednews.server.config.model import OWN_VECTORS
 from fednews.server.hardware import Hardware
 from fednews.server.recommending.news_model import NewsModel
 from fednews.server.recommending.recommender import WEIGHTS, Recommender
@@ -29,6 +29,8 @@ log = logging.getLogger("fednews")
 
 @dataclass
 class Trainer:
+    """Makes and stores the versions of a server's model."""
+
     state: State
     settings: ServiceSettings
     start_from: Path | None
@@ -64,13 +66,14 @@ class Trainer:
         quality = stepped = None
         if pooled.devices:
             quality = Quality.read(pooled.mean, pooled.noise, self.settings.clip)
-            learner, done = self._resume(version), slot.number % self.settings.rounds
+            learner = self._resume(version)
+            done = slot.number % self.settings.rounds
             learner.step(pooled.mean[:-COUNTERS], pooled.noise, done / self.settings.rounds)
             stepped = self._save(learner, version, ends_plan=done + 1 == self.settings.rounds)
         report = {
             "devices": pooled.devices,
             "version": version.number,
-            "quality": quality and asdict(quality),
+            "quality": asdict(quality) if quality else None,
         }
         with self.state.database.writing() as db:
             slot.close(db, report)
@@ -79,7 +82,9 @@ class Trainer:
         log.info("Round %d closed, with %d devices", slot.number + 1, pooled.devices)
 
     def _fit(self, replaces: Version | None) -> None:
-        settings, catalogue, start = self.settings, self._live(), None
+        settings = self.settings
+        catalogue = self._live()
+        start = None
         if self.start_from:
             recommender = Recommender.load(self.start_from, settings.device, self.encoder)
             if recommender.model != settings.model:
@@ -114,11 +119,13 @@ class Trainer:
         return self.settings.encoder
 
     def _resume(self, version: Version) -> Learner:
-        recommender, folder = self.base(version).copy(), self.state.model(version.number)
+        recommender = self.base(version).copy()
+        folder = self.state.model(version.number)
         encoded = recommender.news.encode(self._live(), self.progress)
         learner = Learner(recommender, encoded, self.settings)
-        optimiser = read_weights(folder / OPTIMISER)[1]
-        learner.optimisers.restore(recommender, Recommender.read(folder)[1] | optimiser)
+        _, weights = Recommender.read(folder)
+        _, optimiser = read_weights(folder / OPTIMISER)
+        learner.optimisers.restore(recommender, weights | optimiser)
         return learner
 
     def _save(
@@ -129,9 +136,18 @@ class Trainer:
         start: str | None = None,
     ) -> Version:
         with self.state.database.reading() as db:
-            number, start = next_number(db), start or fact(db, "start")
-        settings, count = self.settings, len(learner.publication.epoch.ids)
-        version = Version(number, number, number, 0, count, b"", time.time())
+            number = next_number(db)
+            start = start or fact(db, "start")
+        settings = self.settings
+        version = Version(
+            number=number,
+            base=number,
+            fit=number,
+            steps=0,
+            articles=len(learner.publication.epoch.ids),
+            weights=b"",
+            time=time.time(),
+        )
         if parent:
             version = replace(version, fit=parent.fit, steps=parent.steps + 1)
             # The adapter can follow the head exactly, but not the encoder's layers.

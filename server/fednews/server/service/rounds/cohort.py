@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from fednews.shared.aggregation.aggregator import Aggregator
-from fednews.shared.aggregation.masked_mechanism import MaskedMechanism
 from fednews.shared.errors import RefusalError
-from fednews.shared.protocol.rounds import NoisySum
+from fednews.shared.privacy.plan import Cohort
+from fednews.shared.protocol.rounds import NoisySum, Query
 
 
 @dataclass(eq=False)
@@ -26,6 +26,8 @@ class Guest:
 
 
 class ConnectedCohort:
+    """Connected devices that go through the stages of secure aggregation together."""
+
     def __init__(self, guests: Sequence[Guest], stage_timeout: float) -> None:
         self.guests = {guest: member for member, guest in enumerate(guests)}
         self._stage_timeout = stage_timeout
@@ -35,9 +37,10 @@ class ConnectedCohort:
         for guest in guests:
             guest.cohort = self
 
-    async def run(self, mechanism: MaskedMechanism, weights_hash: bytes) -> NoisySum | None:
+    async def run(self, cohort: Cohort, query: Query) -> NoisySum | None:
+        """Take the devices through every stage. Return their sum, or None if too many left."""
         identities = {member: guest.identity for guest, member in self.guests.items()}
-        aggregator = await asyncio.to_thread(Aggregator, mechanism, identities, weights_hash)
+        aggregator = await asyncio.to_thread(Aggregator, cohort.mechanism, identities, query.digest)
         self._aggregator = aggregator
         while aggregator.requests:
             self._all_in.clear()
@@ -55,12 +58,14 @@ class ConnectedCohort:
         return aggregator.result
 
     def receive(self, guest: Guest, reply: bytes) -> None:
+        """Take a device's reply to the present stage."""
         if not (self._aggregator and guest in self._awaited):
             raise RefusalError("the device answered too late")
         self._aggregator.receive(self.guests[guest], reply)
         self.stop_waiting_for(guest)
 
     def stop_waiting_for(self, guest: Guest) -> None:
+        """Note that a device has replied or left. The stage ends when all have."""
         self._awaited.discard(guest)
         if not self._awaited:
             self._all_in.set()

@@ -1,7 +1,6 @@
 """What devices are asked to join: a round of training, or a window of trending."""
 
 import math
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,26 +12,28 @@ from fednews.server.service.rounds.windows import OpenWindow
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State
 from fednews.server.training.quality import COUNTER_SHARE, COUNTERS
+from fednews.server.training.sum_request import SumRequest
 from fednews.shared.errors import InputError
 from fednews.shared.gateway import calls
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.protocol import wire
-from fednews.shared.protocol.rounds import hash_weights
+from fednews.shared.protocol.rounds import Query
 
 
 def round_call(state: State, slot: Slot, published: Published) -> Call:
-    settings, weights = slot.settings, np.frombuffer(published.version.weights, "<f4")
-    if (length := len(weights) + COUNTERS) > calls.MAX_LENGTH:
-        raise InputError(f"devices send at most {calls.MAX_LENGTH:,} values, not {length:,}")
-    plan = settings.plan(settings.population, length)
-    plan = replace(plan, clip=plan.clip * math.hypot(1, COUNTER_SHARE))
+    """Return the call for an open round of training, on the published version of the model."""
+    settings = slot.settings
+    weights = np.frombuffer(published.version.weights, "<f4")
+    query = Query.for_gradient(slot.number, weights, counters=COUNTERS)
+    if query.length > calls.MAX_LENGTH:
+        raise InputError(f"devices send at most {calls.MAX_LENGTH:,} values, not {query.length:,}")
+    plan = settings.plan(settings.population, query.length, counter_share=COUNTER_SHARE)
     mechanism = wire.encode_mechanism(plan.calibrate(min(settings.max_cohort, slot.room)))
     offer = pb.Offer(round=slot.number, mechanism=mechanism, stage_seconds=settings.stage_timeout)
     return Call(
         label=f"Round {slot.number + 1}",
         name=published.notice.model,
-        weights_hash=hash_weights(weights),
-        plan=plan,
+        request=SumRequest(query, plan),
         offer=pb.Notice(offer=offer),
         room=slot.room,
         gather_seconds=settings.gather_seconds,
@@ -43,9 +44,13 @@ def round_call(state: State, slot: Slot, published: Published) -> Call:
 
 
 def window_call(state: State, settings: ServiceSettings) -> Call | None:
-    if not (current := OpenWindow.current(state, settings)):
+    """Return the call for the open window of trending, if there is one."""
+    current = OpenWindow.current(state, settings)
+    if not current:
         return None
-    plan, pace, window = settings.trending_plan(), settings.trending, current.window
+    plan = settings.trending_plan()
+    pace = settings.trending
+    window = current.window
     usual = settings.population * pace.turns * pace.window / pace.horizon
     offer = pb.TrendOffer(
         window=window.start,
@@ -60,8 +65,7 @@ def window_call(state: State, settings: ServiceSettings) -> Call | None:
     return Call(
         label="Trending",
         name=window.name,
-        weights_hash=window.name,
-        plan=plan,
+        request=SumRequest(Query.for_trends(window), plan),
         offer=pb.Notice(trend_offer=offer),
         room=max(settings.max_cohort, 2 * math.ceil(usual)),
         # Each cohort adds a full noise, and nothing is published before the window ends.

@@ -30,26 +30,41 @@ class Slot:
 
     @classmethod
     def current(cls, db: sqlite3.Connection, settings: ServiceSettings) -> "Slot":
+        """Return the round that follows the last closed one."""
         last = db.execute("SELECT number, opened FROM rounds ORDER BY number DESC").fetchone()
-        number, opens = (last[0] + 1, last[1] + settings.interval) if last else (0, 0.0)
+        number = 0
+        opens = 0.0
+        if last:
+            last_number, last_opened = last
+            number = last_number + 1
+            opens = last_opened + settings.interval
         query = "SELECT min(time), total(size) FROM cohorts WHERE round = ?"
         started, invited = db.execute(query, (number,)).fetchone()
         return cls(number, opens, started, int(invited), settings)
 
     @property
     def is_planned(self) -> bool:
+        """Whether the plan has this round, and has not ended before it."""
         return self.number < self.settings.rounds or self.settings.repeat
 
     @property
     def is_open(self) -> bool:
+        """Whether devices may join it now."""
         return self.is_planned and time.time() >= self.opens and not self.is_over
 
     @property
+    def rounds_begun(self) -> int:
+        """How many rounds have had a cohort, this one included."""
+        return self.number + 1 if self.started else self.number
+
+    @property
     def room(self) -> int:
+        """How many more devices it may invite."""
         return self.settings.quota - self.invited
 
     @property
     def is_over(self) -> bool:
+        """Whether it has begun, and is now full or out of time."""
         return self.started is not None and (
             self.room < self.settings.min_cohort
             or time.time() >= self.started + self.settings.interval
@@ -57,14 +72,16 @@ class Slot:
 
     @property
     def horizon_began(self) -> int:
+        """The number of the first round of its horizon."""
         return self.number - self.number % self.settings.rounds
 
     def has_turn(self, state: State, identity: bytes) -> bool:
+        """Whether a device may join it."""
         due = self.settings.turns_by(self.number)
         return roster.ROUNDS.is_due(state, identity, self.number, self.horizon_began, due)
 
     def pooled(self, db: sqlite3.Connection, version: int, length: int) -> PooledSum:
-        """Sums for a version that was rolled back are left out."""
+        """Return its cohorts' sums, less those for a version that was rolled back."""
         rows = db.execute(
             "SELECT total, variance, devices FROM cohorts"
             " WHERE round = ? AND version = ? AND outcome = 'summed'",
@@ -74,12 +91,16 @@ class Slot:
         return sum(sums, PooledSum.empty(length))
 
     def close(self, db: sqlite3.Connection, report: dict[str, Any]) -> None:
+        """Store it as closed, with what `status` is to say of it."""
         row = (self.number, self.started, json.dumps({"invited": self.invited, **report}))
         db.execute("INSERT INTO rounds VALUES (?, ?, ?)", row)
 
 
 def begin_cohort(state: State, slot: Slot, version: int, identities: Sequence[bytes]) -> int:
-    """The turns are on disk before anyone is invited, so a restart gives no device a second."""
+    """Store a new cohort and its devices' turns, and return its number.
+
+    They are on disk before anyone is invited, so a restart gives no device a second turn.
+    """
     with state.database.writing() as db:
         roster.ROUNDS.take(db, identities, slot.number, slot.horizon_began)
         insert = "INSERT INTO cohorts (round, version, size, time) VALUES (?, ?, ?, ?)"
@@ -102,5 +123,6 @@ def end_cohort(
 
 
 def abandon_running(db: sqlite3.Connection) -> None:
+    """Mark as abandoned the cohorts that were running when the server last stopped."""
     for table in ("cohorts", "trend_cohorts"):
         db.execute(f"UPDATE {table} SET outcome = 'abandoned' WHERE outcome = 'running'")

@@ -20,6 +20,8 @@ from fednews.shared.protocol.trending import Window
 
 @dataclass(frozen=True)
 class OpenWindow:
+    """The window of trending that devices may join now."""
+
     window: Window
     horizon_began: float
     progress: float  # the share of the horizon that had passed by the window's end
@@ -27,28 +29,36 @@ class OpenWindow:
 
     @classmethod
     def current(cls, state: State, settings: ServiceSettings) -> "OpenWindow | None":
-        """The horizon begins once a cohort's worth has enrolled, so an idle server loses none."""
+        """Return the open window, or None if trending is off or has not begun.
+
+        The horizon begins once a cohort's worth has enrolled, so an idle server loses none of it.
+        """
         if not settings.trending_share:
             return None
-        pace, window = settings.trending, window_now(settings)
+        pace = settings.trending
+        window = window_now(settings)
         with state.database.reading() as db:
-            began, enrolled = fact(db, "trending_began"), roster.count_enrolled(db)
+            began = fact(db, "trending_began")
+            enrolled = roster.count_enrolled(db)
         if began is None:
             if enrolled < settings.min_cohort:
                 return None
+            began = window.start
             with state.database.writing() as db:
-                set_fact(db, "trending_began", began := window.start)
+                set_fact(db, "trending_began", began)
         if settings.repeat:
             began += (window.start - began) // pace.horizon * pace.horizon
         return cls(window, began, (window.start + pace.window - began) / pace.horizon, settings)
 
     def has_turn(self, state: State, identity: bytes) -> bool:
+        """Whether a device may join it."""
         due = trending.turns_by(
             self.progress, self.settings.trending.turns, trending.phase_of(identity)
         )
         return roster.WINDOWS.is_due(state, identity, self.window.start, self.horizon_began, due)
 
     def begin_cohort(self, state: State, identities: Sequence[bytes]) -> int:
+        """Store a new cohort and its devices' turns, and return its number."""
         start = self.window.start
         with state.database.writing() as db:
             roster.WINDOWS.take(db, identities, start, self.horizon_began)
@@ -59,6 +69,7 @@ class OpenWindow:
 
 
 def window_now(settings: ServiceSettings) -> Window:
+    """Return the window in which the present moment falls."""
     return Window(int(time.time() // settings.trending.window * settings.trending.window))
 
 
@@ -74,7 +85,8 @@ def last_summed(db: sqlite3.Connection, settings: ServiceSettings) -> tuple[int,
 
 def trends_file(db: sqlite3.Connection, settings: ServiceSettings, start: int) -> pb.Trends:
     """Return the live articles' trends, as of the window that began at `start`."""
-    pace, sums = settings.trending, dict[int, PooledSum]()
+    pace = settings.trending
+    sums: dict[int, PooledSum] = {}
     for began, total, *rest in db.execute(
         "SELECT start, total, variance, devices FROM trend_cohorts WHERE outcome = 'summed'"
         " AND total NOT NULL AND start BETWEEN ? AND ? ORDER BY start",
@@ -87,7 +99,8 @@ def trends_file(db: sqlite3.Connection, settings: ServiceSettings, start: int) -
         " WHERE standing = 'live' AND published >= ?",
         (start - pace.memory - pace.circulation,),
     ).fetchone()
-    ids, releases = json.loads(ids), [Release(Window(s), pooled) for s, pooled in sums.items()]
+    ids = json.loads(ids)
+    releases = [Release(Window(s), pooled) for s, pooled in sums.items()]
     scores = trends(trending.article_keys(ids), np.array(json.loads(published)), releases, settings)
     named = np.flatnonzero(scores)
     return pb.Trends(

@@ -1,0 +1,147 @@
+"""The shapes of what the commands return. Each is a plain dict, as `--json` prints it.
+
+docs/files.md explains the keys.
+"""
+
+from typing import Any, NotRequired, TypedDict
+
+
+class Accuracy(TypedDict):
+    """MIND's ranking metrics, as fractions, over the impressions that could be scored."""
+
+    auc: float
+    mrr: float
+    ndcg5: float
+    ndcg10: float
+    map: float
+    impressions: int
+    left_out: int
+
+
+class FeedMetrics(Accuracy):
+    """The accuracy, and what the top of each ranking is like."""
+
+    diversity: float
+    novelty: float
+    coverage: float
+
+
+class ReplayMetrics(Accuracy):
+    """The accuracy with private trending, and how much trending there was."""
+
+    windows: int
+    cohorts: int
+    failed_cohorts: int
+    contributions: int
+    assumes: str
+
+
+class PartOfData(TypedDict):
+    """A split, and the times between which it was read."""
+
+    name: str
+    path: str
+    since: str | None
+    until: str | None
+
+
+class Cost(TypedDict):
+    """What training cost the server and each client."""
+
+    client_updates: int
+    train_seconds: float
+    bytes_per_client_round: int
+    catalogue_bytes: int
+
+
+class TrainingResult(TypedDict):
+    """What a method did. `privacy` is its PrivacyStatement, whose details vary by the method."""
+
+    readers: int
+    rounds: int
+    abandoned_rounds: int
+    stopped_early: str | None
+    privacy: dict[str, Any]
+    cost: Cost
+
+
+class RunReport(TrainingResult):
+    """What `simulate` returns, and writes as run.json."""
+
+    format: int
+    method: str
+    model: str
+    content: str
+    data: str
+    scored: str | None
+    split_at: str | None
+    trained_on: PartOfData | None
+    scored_on: PartOfData | None
+    negatives: str | None
+    protocol: str
+    seeded: bool
+    deployed: bool
+    masked: bool
+    hardware: dict[str, str]
+    metrics: FeedMetrics | None
+    floor: FeedMetrics | None
+    replay: ReplayMetrics | None
+
+
+class Evaluation(FeedMetrics):
+    """What `evaluate` returns. Only the protocol `replay` has the keys of trending."""
+
+    protocol: str
+    scored_on: PartOfData
+    negatives: str
+    by_history: dict[str, dict[str, float]]
+    by_articles: dict[str, dict[str, float]] | None
+    windows: NotRequired[int]
+    cohorts: NotRequired[int]
+    failed_cohorts: NotRequired[int]
+    contributions: NotRequired[int]
+    assumes: NotRequired[str]
+
+
+class Prediction(TypedDict):
+    """What `predict` returns."""
+
+    ranked: PartOfData
+    impressions: int
+
+
+class AuditResult(TypedDict):
+    """What `audit` returns: the claimed ε, and the least that an attack shows it to be."""
+
+    epsilon: float
+    delta: float
+    epsilon_lower_bound: float
+    confidence: float
+    violated: bool
+    trials: int
+    participations: int
+    cohort: int
+    devices_with_hidden_noise: int
+    true_positive_rate: float
+    false_positive_rate: float
+
+
+class ServerView(TypedDict):
+    """How much of a reader's clicks a server can tell from one thing that it sees."""
+
+    method: str
+    server_sees: str
+    told_apart: float
+    named: float
+
+
+class BenchmarkSummary(TypedDict):
+    """What `benchmark` returns."""
+
+    answers: list[dict[str, Any]]
+    audit: dict[str, Any] | None
+    failed_cells: int
+    trained_on: str
+    scored_on: str
+    computed_cells: int
+    page: str

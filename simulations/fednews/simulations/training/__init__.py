@@ -1,0 +1,1 @@
+"""Training a recommender in a simulation: the round loop, and what it gives a method."""

@@ -1,0 +1,157 @@
+"""From a catalogue and its readers to a trained recommender, by any method."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fednews.server.hardware import Hardware
+from fednews.server.models.architecture import architecture, trainable
+from fednews.server.recommending.news_model import Encoded, NewsModel
+from fednews.server.recommending.recommender import Recommender
+from fednews.server.text.encoder import TextEncoder
+from fednews.server.text.given_vectors import open_encoder
+from fednews.server.text.reader import TextReader
+from fednews.server.training.checkpoint import NoCheckpoint
+from fednews.shared.catalogue import Articles
+from fednews.shared.errors import InputError
+from fednews.shared.privacy.accounting import require_small_delta
+from fednews.shared.progress import Progress, silent
+from fednews.simulations.config import Config
+from fednews.simulations.log import Log
+from fednews.simulations.methods.method import Method, PrivacyStatement
+from fednews.simulations.results import TrainingResult
+from fednews.simulations.training.round_loop import train
+from fednews.simulations.training.server_side import ServerSide, SimulatedTransport
+
+STAND_IN_TIMES = "publication times, taken to be the hour when each article was first shown"
+STAND_IN_PRESENCE = "who was online when, taken from the times of the scored impressions"
+
+
+def check_pairing(config: Config) -> None:
+    """Refuse options that a run could not honour, before anything is read or downloaded."""
+    config.refuse_unread()
+    require_small_delta(config.delta)
+    if config.dropout_rate == 1:
+        raise InputError("with dropout_rate at 1 no device would take part; lower it")
+    method = config.method_class
+    model = config.model
+    parts = architecture(model)
+    if parts.personal_news and not method.supports.personal_news:
+        raise InputError(
+            f"{model} cannot train under {method.name}: its news vectors depend on the reader, and "
+            f"{method.name} gives every client the same ones. Use central, central-dp or fedrec"
+        )
+    if config.masks and not method.supports.masks:
+        raise InputError(f"{method.name} has no secure aggregation, so masks cannot be set")
+    reads_words = parts.news is not None and "encoder" not in parts.reads
+    if config.encoder_layers and reads_words:
+        raise InputError(f"{model} reads word vectors, and so has no encoder_layers to train")
+    if parts.news and not config.is_default("directions"):
+        raise InputError(f"{model} trains all the values of a news vector, so has no directions")
+    if config.word_vectors and not reads_words:
+        raise InputError(f"{model} reads the pretrained encoder, and so takes no word_vectors")
+
+
+def untrained(
+    catalogue: Articles, config: Config, hardware: Hardware, progress: Progress = silent
+) -> tuple[Recommender, Encoded]:
+    """Return a recommender and the catalogue encoded. The default one scores as the floor."""
+    parts = architecture(config.model)
+    encoder = open_encoder(config.encoder, 0 if parts.news else config.encoder_layers, hardware)
+    reader = None
+    if parts.news:
+        if not isinstance(encoder, TextEncoder):
+            raise InputError(f"{config.model} reads the words of titles, and so needs an encoder")
+        reader = TextReader.fit(
+            encoder, parts.reads, catalogue, config.word_vectors, config.encoder_layers
+        )
+    default, encoded = NewsModel.fit(encoder, catalogue, config, progress)
+    recommender = Recommender(config.model, default, config.max_history, reader, config.seed or 0)
+    if reader:
+        encoded = recommender.begin(catalogue, progress)
+    return recommender, encoded
+
+
+def floor_of(untrained: Recommender) -> Recommender:
+    """Return the default model with no training, on the same encoder."""
+    return Recommender("attentive", untrained.news.default, untrained.max_history)
+
+
+def fit(
+    recommender: Recommender,
+    encoded: Encoded,
+    config: Config,
+    readers: SimulatedTransport | Log,
+    checkpoint: NoCheckpoint,
+    progress: Progress,
+    conditions: Sequence[str] = (),
+) -> TrainingResult:
+    """Train in place, on clients or on their pooled log, and return what run.json says of it.
+
+    `conditions` are what the data's reader took from the logs, and treated as public.
+    """
+    if not config.train_news:
+        recommender.news.requires_grad_(False)
+    if not trainable(recommender):
+        raise InputError(f"{config.model} has no weights to train, in its user or its news encoder")
+    method = config.method_class(config)
+    if isinstance(readers, Log):
+        return _on_pooled_log(method, recommender, encoded, readers, progress)
+    method.check(readers.readers)
+    server = ServerSide(recommender, encoded, config, readers)
+    train(method, server, checkpoint, progress)
+    tally = checkpoint.tally
+    if not tally.completed:
+        checkpoint.discard()
+        raise InputError(f"every round was abandoned, so nothing was learnt. {method.advice()}")
+    privacy = _conditional(method.privacy(server), server, conditions)
+    traffic = method.traffic(server)
+    return {
+        "readers": server.readers,
+        "rounds": config.rounds,
+        "abandoned_rounds": config.rounds - tally.completed,
+        "stopped_early": tally.refusal,
+        "privacy": privacy.as_json(),
+        "cost": {
+            "client_updates": tally.updates,
+            "train_seconds": tally.seconds,
+            "bytes_per_client_round": int(traffic.bytes_per_round),
+            "catalogue_bytes": int(traffic.bytes_once),
+        },
+    }
+
+
+def _conditional(
+    privacy: PrivacyStatement, server: ServerSide, of_data: Sequence[str]
+) -> PrivacyStatement:
+    """Add to a guarantee all that the simulation read off the logs, and treated as public."""
+    conditions = list(of_data)
+    if privacy.conditional_on:
+        conditions.append(privacy.conditional_on)
+    if "ages" in server.recommender.architecture.reads or server.config.trending_share:
+        conditions.append(STAND_IN_TIMES)
+    if server.config.trending_share:
+        conditions.append(STAND_IN_PRESENCE)
+    if privacy.epsilon is None:
+        return privacy
+    return replace(privacy, conditional_on="; ".join(conditions))
+
+
+def _on_pooled_log(
+    method: Method, recommender: Recommender, encoded: Encoded, log: Log, progress: Progress
+) -> TrainingResult:
+    start = time.perf_counter()
+    epochs = method.train_pooled(recommender, encoded, log, progress)
+    return {
+        "readers": log.readers,
+        "rounds": epochs,
+        "abandoned_rounds": 0,
+        "stopped_early": None,
+        "privacy": PrivacyStatement().as_json(),
+        "cost": {
+            "client_updates": 0,
+            "train_seconds": time.perf_counter() - start,
+            "bytes_per_client_round": 0,
+            "catalogue_bytes": 0,
+        },
+    }

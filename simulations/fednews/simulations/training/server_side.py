@@ -1,0 +1,136 @@
+"""What a method's server step works with: the model, its optimiser, and a way to the clients."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
+
+from fednews.server.models.architecture import trainable
+from fednews.server.recommending.news_model import Encoded
+from fednews.server.recommending.recommender import Recommender
+from fednews.server.training.optimisers import Optimisers, set_gradients
+from fednews.server.training.pooled_sum import PooledSum
+from fednews.server.training.sum_request import SumRequest
+from fednews.shared.errors import InputError
+from fednews.shared.privacy.plan import Plan
+from fednews.shared.privacy.randomness import Randomness
+from fednews.shared.protocol.rounds import PlainSum, Query, Transport
+from fednews.simulations.config import Config
+from fednews.simulations.methods.method import Readers
+
+
+class SimulatedTransport(Transport, Protocol):
+    """A transport that may also ask for plain sums. Real devices refuse those."""
+
+    @property
+    def masked(self) -> bool:
+        """Whether noisy sums go by secure aggregation."""
+
+    def share(self, recommender: Recommender, encoded: Encoded) -> None:
+        """Give clients the model's fixed parts. Its weights come with each query."""
+
+    def gather(self, query: Query, members: Readers) -> PlainSum:
+        """Return the plain sum of these readers' answers."""
+
+
+class RemoteTransport(SimulatedTransport, Protocol):
+    """A transport whose devices are in other processes."""
+
+    def replaying(self, recommender: Recommender) -> Transport:
+        """Return a way to the scored split's readers, who have this finished model."""
+
+
+class ServerSide:
+    """The server of one run, as a method sees it."""
+
+    def __init__(
+        self,
+        recommender: Recommender,
+        encoded: Encoded,
+        config: Config,
+        transport: SimulatedTransport,
+    ) -> None:
+        self.recommender = recommender
+        self.encoded = encoded  # the catalogue, as the news model reads it
+        self.config = config
+        self.transport = transport
+        # The method's own numbers and arrays. Those that `start` sets are kept in checkpoints.
+        self.state: dict[str, Any] = {}
+
+    @property
+    def readers(self) -> int:
+        """The size of the roster."""
+        return self.transport.readers
+
+    @cached_property
+    def length(self) -> int:
+        """The number of weights that are trained."""
+        return sum(weight.numel() for weight in trainable(self.recommender))
+
+    @cached_property
+    def optimisers(self) -> Optimisers:
+        """What steps the weights, by the options optimiser, learning_rate and momentum."""
+        return Optimisers(self.recommender, self.config, self.config.learning_rate)
+
+    def weights(self) -> NDArray[np.float32]:
+        """Return the weights that are trained, end to end."""
+        return flatten(trainable(self.recommender))
+
+    def step(self, gradient: NDArray[np.floating], scale: float = 1.0) -> None:
+        """Descend a gradient that is laid out as `weights`, by this share of the learning rate."""
+        if np.shape(gradient) != (self.length,):
+            raise InputError(
+                f"a gradient must have the shape ({self.length},), and not {np.shape(gradient)}"
+            )
+        set_gradients(trainable(self.recommender), torch.from_numpy(gradient))
+        self.optimisers.step(scale)
+
+    def share_model(self) -> None:
+        """Give the clients the whole model, so that they can work out its gradients."""
+        self.transport.share(self.recommender, self.encoded)
+
+    def sample(self, number: int, count: int) -> Readers:
+        """Draw a round's readers from a public generator. No privacy may be claimed for it."""
+        draws = np.random.default_rng([self.config.seed or 0, number])
+        return np.sort(draws.choice(self.readers, count, replace=False))
+
+    def secret(self, number: int) -> Randomness:
+        """Return a round's cryptographic stream, for sampling and noise. Ask once in a round."""
+        return Randomness.for_simulation(self.config.seed, self.config.method_class.name, number)
+
+    def plain_sum(self, query: Query, readers: Readers) -> PlainSum:
+        """Return the sum of these readers' `client_step`. A reader is asked at most once."""
+        return self.transport.gather(query, np.unique(readers))
+
+    def noisy_sum(
+        self, query: Query, plan: Plan, groups: Iterable[Readers] | None = None
+    ) -> PooledSum:
+        """Return a sum that devices clip and noise by the plan, and charge to their ledgers.
+
+        It is over these cohorts, or else over the readers whose turn it is in the plan.
+        """
+        return SumRequest(query, plan).ask(self.transport, groups)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Return all that a checkpoint must keep."""
+        own = {name: torch.from_numpy(np.array(value)) for name, value in self.state.items()}
+        return self.recommender.state_dict() | self.optimisers.state() | own
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        """Go on from what `tensors` returned."""
+        self.optimisers.restore(self.recommender, tensors)
+        for name in self.state:
+            saved = tensors[name].cpu().numpy().copy()
+            self.state[name] = saved if saved.ndim else saved.item()
+
+
+def flatten(weights: Sequence[nn.Parameter]) -> NDArray[np.float32]:
+    """Return weights end to end. A user model may have none."""
+    if not weights:
+        return np.zeros(0, np.float32)
+    return parameters_to_vector(weights).detach().cpu().numpy()
