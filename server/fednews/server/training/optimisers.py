@@ -1,20 +1,14 @@
-"""How the weights are stepped."""
+"""The optimisers that step a recommender's weights, and their state as named tensors."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, cast
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
-from torch.optim.sgd import sgd
 
 from fednews.server.config.settings import Settings
 from fednews.server.models.architecture import trainable
 from fednews.server.recommending.recommender import Recommender
-
-_PLAIN: Any = {"dampening": 0.0, "nesterov": False}
-_ADAM: Any = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "fused": True}
 
 
 def set_gradients(weights: Sequence[Tensor], gradient: Tensor) -> None:
@@ -26,71 +20,66 @@ def set_gradients(weights: Sequence[Tensor], gradient: Tensor) -> None:
         weight.grad = part.view_as(weight)
 
 
-@dataclass
-class Descent:
-    """By torch's functions, because its optimiser classes take over a second to import."""
-
-    weights: list[nn.Parameter]
-    learning_rate: float
-    momentum: float | None  # None is Adam
-    memory: dict[int, dict[str, Tensor]] = field(default_factory=dict)  # by a weight's place
-
-    @torch.no_grad()
-    def step(self, share: float) -> None:
-        places = [i for i, weight in enumerate(self.weights) if weight.grad is not None]
-        if not places:
-            return
-        weights: list[Tensor] = [self.weights[i] for i in places]
-        grads = [cast(Tensor, weight.grad) for weight in weights]
-        common: Any = {"lr": share * self.learning_rate, "weight_decay": 0.0, "maximize": False}
-
-        def kept(name: str, start: Callable[[Tensor], Tensor] = torch.zeros_like) -> list[Any]:
-            for i, weight in zip(places, weights, strict=True):
-                if name not in self.memory.setdefault(i, {}):
-                    self.memory[i][name] = start(weight)
-            return [self.memory[i][name] for i in places]
-
-        if self.momentum is not None:
-            buffers = kept("momentum_buffer") if self.momentum else [None] * len(weights)
-            sgd(weights, grads, buffers, momentum=self.momentum, **_PLAIN, **common)
-        else:
-            steps = kept("step", lambda weight: weight.new_zeros(()))
-            adam(weights, grads, kept("exp_avg"), kept("exp_avg_sq"), [], steps, **_ADAM, **common)
-
-
 class Optimisers:
-    """The default model is scaled for momentum. An encoder's layers always take Adam."""
+    """One optimiser for a model's own weights, and another for any trained encoder layers.
+
+    The first is SGD with momentum or Adam, as the settings say. The second is always Adam.
+    """
 
     def __init__(self, recommender: Recommender, settings: Settings, learning_rate: float) -> None:
         news = recommender.news
-        layers = set(news.upper.parameters()) if news.upper else set()
-        own = [*trainable(recommender.user), *(w for w in trainable(news) if w not in layers)]
-        momentum = None if settings.optimiser == "adam" else settings.momentum
-        self._all = [Descent(own, learning_rate, momentum)]
+        layers = set() if news.upper is None else set(news.upper.parameters())
+        own = trainable(recommender.user)
+        own += [weight for weight in trainable(news) if weight not in layers]
+
+        self._optimisers: list[torch.optim.Optimizer] = []
+        if settings.optimiser == "adam":
+            self._optimisers.append(_adam(own, learning_rate))
+        else:
+            self._optimisers.append(_sgd(own, learning_rate, settings.momentum))
         if news.upper is not None:
-            self._all.append(
-                Descent(list(news.upper.parameters()), settings.encoder_learning_rate, None)
-            )
+            self._optimisers.append(_adam(news.upper.parameters(), settings.encoder_learning_rate))
+
+    def step(self, share: float) -> None:
+        """Step the weights that have a gradient, at this share of the full learning rates."""
+        for optimiser in self._optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = share * optimiser.defaults["lr"]
+            optimiser.step()
 
     def state(self) -> dict[str, Tensor]:
+        """Return the tensors to save, named `optimiser.<its number>.<a weight's place>.<name>`."""
         return {
-            f"optimiser.{i}.{weight}.{name}": value
-            for i, descent in enumerate(self._all)
-            for weight, values in descent.memory.items()
+            f"optimiser.{number}.{place}.{name}": value
+            for number, optimiser in enumerate(self._optimisers)
+            for place, values in optimiser.state_dict()["state"].items()
             for name, value in values.items()
         }
 
     def restore(self, recommender: Recommender, tensors: dict[str, Tensor]) -> None:
-        """Load the weights, and the state that goes with them."""
+        """Load the recommender's weights, and the `state` that was saved with them."""
         recommender.load_state_dict({name: tensors[name] for name in recommender.state_dict()})
-        for key, value in tensors.items():
-            if key.startswith("optimiser."):
-                i, weight, name = key.split(".")[1:]
-                descent = self._all[int(i)]
-                device = descent.weights[0].device
-                descent.memory.setdefault(int(weight), {})[name] = value.to(device, copy=True)
+        for number, optimiser in enumerate(self._optimisers):
+            _load_state(optimiser, tensors, prefix=f"optimiser.{number}.")
 
-    def step(self, share: float) -> None:
-        """Take this share of a full step."""
-        for descent in self._all:
-            descent.step(share)
+
+# The weights are given as a group because a group may be empty, and a plain list may not.
+def _sgd(weights: Iterable[nn.Parameter], learning_rate: float, momentum: float) -> torch.optim.SGD:
+    return torch.optim.SGD([{"params": weights}], lr=learning_rate, momentum=momentum)
+
+
+def _adam(weights: Iterable[nn.Parameter], learning_rate: float) -> torch.optim.Adam:
+    return torch.optim.Adam([{"params": weights}], lr=learning_rate, fused=True)
+
+
+def _load_state(optimiser: torch.optim.Optimizer, tensors: dict[str, Tensor], prefix: str) -> None:
+    """Give an optimiser copies of its saved tensors, but none that another kind of it left."""
+    is_adam = isinstance(optimiser, torch.optim.Adam)
+    names = ("step", "exp_avg", "exp_avg_sq") if is_adam else ("momentum_buffer",)
+    state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+    for key, value in tensors.items():
+        if key.startswith(prefix):
+            place, name = key.removeprefix(prefix).split(".")
+            if name in names:
+                state[int(place)][name] = value.clone()
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
