@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -16,47 +17,70 @@ from fednews.server.recommending.weights_file import read_weights, write_weights
 from fednews.shared.errors import InputError
 from fednews.shared.storage.atomic import atomic_file
 
+_FILE_NAME = "checkpoint.safetensors"
+_SECONDS_BETWEEN_SAVES = 60  # unless a save is needed at once
+
 
 @dataclass
 class Tally:
-    """A round is charged when it starts, because from then on its sum may be seen."""
+    """The counts of what a run has done so far.
 
-    charged: int = 0
-    completed: int = 0
+    A round is charged when it starts, because from then on its sum may be seen.
+    """
+
+    charged: int = 0  # rounds
+    completed: int = 0  # rounds
     updates: int = 0
     seconds: float = 0.0
     refusal: str | None = None  # why devices would not go on
 
 
-class NoCheckpoint:
-    """For a seeded run that simply starts again if it is cut short."""
+class RunState(ABC):
+    """How far a run has come: its `tally`, and the `tensors` to resume from, if there are any."""
 
     def __init__(self) -> None:
         self.tally = Tally()
         self.tensors: dict[str, Tensor] = {}
 
+    @abstractmethod
     def save(self, tensors: dict[str, Tensor], now: bool = True) -> None:
-        """Keep nothing."""
+        """Keep the tally and these tensors. Unless `now`, the save may be skipped."""
 
+    @abstractmethod
     def discard(self) -> None:
         """Forget the run, which has ended with nothing to go on from."""
 
 
-class Checkpoint(NoCheckpoint):
-    """`tensors` and `tally` are what an interrupted run with the same `terms` left, if any."""
+class NoCheckpoint(RunState):
+    """A state in memory alone, for a seeded run that simply starts again if it is cut short."""
+
+    def save(self, tensors: dict[str, Tensor], now: bool = True) -> None:
+        """Keep nothing."""
+
+    def discard(self) -> None:
+        """Do nothing, because nothing was kept."""
+
+
+class Checkpoint(RunState):
+    """A run's state, kept in a file.
+
+    It starts as whatever an interrupted run with the same `terms` left. A file with other terms
+    is an error, unless `discard_other`.
+    """
 
     def __init__(self, folder: Path, terms: dict[str, Any], discard_other: bool) -> None:
         super().__init__()
-        self._path = folder / "checkpoint.safetensors"
-        self._terms = json.loads(json.dumps(terms))
-        self._saved = time.monotonic()
+        self._path = folder / _FILE_NAME
+        self._terms = json.loads(json.dumps(terms))  # as they will be read back
+        self._last_saved = time.monotonic()
         if not self._path.exists():
             return
         description, tensors = read_weights(self._path)
         saved = description["terms"]
         changed = [name for name, value in saved.items() if self._terms.get(name) != value]
         if not changed:
-            self.tally, self.tensors = Tally(**description["tally"]), tensors
+            self.tally = Tally(**description["tally"])
+            self.tensors = tensors
         elif not discard_other:
             raise InputError(
                 f"{folder} holds an unfinished run with another {changed[0]}; "
@@ -64,15 +88,16 @@ class Checkpoint(NoCheckpoint):
             )
 
     def save(self, tensors: dict[str, Tensor], now: bool = True) -> None:
-        """Unless `now`, do nothing within a minute of the last time."""
-        if not now and time.monotonic() < self._saved + 60:
+        """Write the file. Unless `now`, do nothing within a minute of the last time."""
+        if not now and time.monotonic() < self._last_saved + _SECONDS_BETWEEN_SAVES:
             return
-        self._saved = time.monotonic()
+        self._last_saved = time.monotonic()
         description = {"terms": self._terms, "tally": asdict(self.tally)}
         with atomic_file(self._path) as draft:
             write_weights(draft, description, tensors)
 
     def discard(self) -> None:
+        """Delete the file."""
         self._path.unlink(missing_ok=True)
 
 
@@ -82,7 +107,9 @@ def open_checkpoint(
 ) -> Iterator[Checkpoint]:
     """Hold the folder for one process, and remove it when the block succeeds."""
     folder.mkdir(parents=True, exist_ok=True)
-    if others := [p.name for p in folder.iterdir() if not p.name.startswith((".", "checkpoint."))]:
+    names = [path.name for path in folder.iterdir()]
+    others = [name for name in names if not name.startswith((".", "checkpoint."))]
+    if others:
         raise InputError(f"{folder} is needed for checkpoints, but holds {others[0]}")
     try:
         lock = FileLock(folder / "checkpoint.lock").acquire(timeout=0)
@@ -94,6 +121,6 @@ def open_checkpoint(
             yield Checkpoint(folder, terms, discard_other)
             finished = True
     finally:
-        if finished or not (folder / "checkpoint.safetensors").exists():
+        if finished or not (folder / _FILE_NAME).exists():
             with suppress(OSError):
                 shutil.rmtree(folder)
