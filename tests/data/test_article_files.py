@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fednews.client import Article, InputError, RefusalError
+from fednews.shared.article_vectors import ArticleVectors
 from fednews.shared.gateway import gateway_pb2 as pb
-from fednews.shared.gateway.bundle import Vectors, decode_bundle, encode_bundle
+from fednews.shared.gateway.bundle import decode_bundle, encode_bundle
 from fednews.simulations.article_files import read_article_file
 
 URL = "https://news.example/1"
@@ -105,7 +106,7 @@ def test_any_title_survives_a_spreadsheet_and_a_catalogue_file(tmp_path_factory,
     path = tmp_path_factory.getbasetemp() / "titles.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows([["id", "title"], ["a", title]])
-    vectors = Vectors(np.int8([[1, -2]]), np.float16([0.5]), np.float16([3]), np.int32([7]))
+    vectors = ArticleVectors(np.int8([[1, -2]]), np.float16([0.5]), np.float16([3]), np.int32([7]))
     headlines, decoded = decode_bundle(encode_bundle(read_article_file(path), vectors), 1, 2)
     assert (headlines.titles, decoded.pack()) == ([title], vectors.pack())
 

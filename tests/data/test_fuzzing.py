@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from fednews.client.feed.trends import Trends
 from fednews.shared.aggregation.aggregator import Aggregator
 from fednews.shared.aggregation.device import DeviceRound, Invitation
+from fednews.shared.article_vectors import ArticleVectors
 from fednews.shared.errors import InputError, RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
-from fednews.shared.gateway.bundle import Article, Bundle, Vectors, encode_bundle
+from fednews.shared.gateway.bundle import Article, Bundle, encode_bundle
 from fednews.shared.vector_file import read_vectors
 from fednews.simulations.article_files import read_article_file
 from scenes import make_plan
@@ -65,7 +66,7 @@ def test_a_damaged_message_costs_a_device_and_never_crashes_a_round(stage, is_re
 @settings(max_examples=200)
 @given(st.sampled_from(["file", "headlines", "vectors", "trends"]), EDITS)
 def test_a_damaged_public_file_is_read_or_refused(part, edits):
-    file = encode_bundle([Article("a", "Rye"), Article("b", "Café")], Vectors.empty(2, 4))
+    file = encode_bundle([Article("a", "Rye"), Article("b", "Café")], ArticleVectors.empty(2, 4))
     bundle = pb.Bundle.FromString(file)
     with suppress(RefusalError):
         if part == "trends":

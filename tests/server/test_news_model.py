@@ -60,11 +60,12 @@ def test_a_full_basis_gives_the_gradient_of_ordinary_backpropagation(log, encode
     # Without the rounding to bytes, which alone would move the gradient by half a percent.
     epoch = learner.publication.epoch
     first, encoded = untrained(few, scene.config, CPU)
-    unrounded = {
-        "codes": first.news.vectors(encoded)[:, 1:].numpy(),
-        "steps": np.ones(count, np.float32),
-    }
-    epoch = replace(epoch, basis_rows=epoch.rows(), **unrounded)
+    unrounded = replace(
+        epoch.vectors,
+        codes=first.news.vectors(encoded)[:, 1:].numpy(),
+        steps=np.ones(count, np.float32),
+    )
+    epoch = replace(epoch, basis_rows=epoch.rows(), vectors=unrounded)
     learner.publication = replace(learner.publication, epoch=epoch)
     total = scene.clients().clipped_sum(learner.device_weights(), scene.everyone, math.inf)
     learner.backpropagate(torch.from_numpy(total))
@@ -102,9 +103,9 @@ def test_the_basis_is_orthonormal_and_the_adapter_tracks_the_head(log, encoder):
     np.testing.assert_allclose(basis.T @ basis, np.eye(basis.shape[1]), atol=5e-3)
     adapter = scene.learner.device_weights()[-3 * basis.shape[1] :].reshape(3, -1)
     wanted = scene.recommender.news.vectors(scene.encoded, 3).numpy()
-    assert np.abs(epoch.vectors()[:, :3] - wanted).max() > 0.05
+    assert np.abs(epoch.vectors.to_floats()[:, :3] - wanted).max() > 0.05
     np.testing.assert_allclose(
-        epoch.vectors()[:, :3] + epoch.rows() @ adapter.T, wanted, atol=0.006
+        epoch.vectors.to_floats()[:, :3] + epoch.rows() @ adapter.T, wanted, atol=0.006
     )
 
 
@@ -116,11 +117,12 @@ def test_new_articles_and_categories_get_vectors_from_the_same_map(log, encoder)
     )
     epoch = scene.recommender.news.epoch(scene.recommender.news.encode(new))
     known = scene.recommender.news.epoch(scene.encoded)
-    np.testing.assert_allclose(epoch.vectors()[0], known.vectors()[5], atol=1e-3)
-    assert np.isfinite(epoch.vectors()).all()
-    assert (
-        epoch.categories[1] == epoch.categories[2] != epoch.categories[3] > known.categories.max()
+    np.testing.assert_allclose(
+        epoch.vectors.to_floats()[0], known.vectors.to_floats()[5], atol=1e-3
     )
+    assert np.isfinite(epoch.vectors.to_floats()).all()
+    categories = epoch.vectors.categories
+    assert categories[1] == categories[2] != categories[3] > known.vectors.categories.max()
 
 
 def test_the_cache_is_keyed_by_encoder_and_text(encoder, tmp_path, monkeypatch):

@@ -25,8 +25,9 @@ from fednews.shared.aggregation import framing, shamir
 from fednews.shared.aggregation import messages_pb2 as pb
 from fednews.shared.aggregation.device import DeviceRound, Invitation
 from fednews.shared.aggregation.masked_mechanism import MaskedMechanism
+from fednews.shared.article_vectors import ArticleVectors
 from fednews.shared.gateway import calls, gateway_pb2
-from fednews.shared.gateway.bundle import Article, Vectors, decode_bundle, encode_bundle
+from fednews.shared.gateway.bundle import Article, decode_bundle, encode_bundle
 from fednews.shared.privacy.accounting import Budget
 from fednews.shared.protocol.rounds import hash_weights
 
@@ -246,7 +247,7 @@ if __name__ == "__main__":
         for id_, title in [("a", "Rye"), ("b", "Crème")]
     ]
     file = encode_bundle(
-        stories, Vectors(np.int8(arrays["codes"]), *map(np.array, list(arrays.values())[1:]))
+        stories, ArticleVectors(np.int8(arrays["codes"]), *map(np.array, list(arrays.values())[1:]))
     )
     bundle = {
         "file": file.hex(),

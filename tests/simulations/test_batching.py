@@ -107,10 +107,11 @@ def test_emptying_one_reader_changes_no_other_update(scene):
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 def test_a_gradient_that_is_not_finite_adds_zeros_and_tells_no_one(scene, poison, capfd, recwarn):
     weights, publication = scene.learner.device_weights(), scene.learner.publication
-    steps = publication.epoch.steps.copy()
+    steps = publication.epoch.vectors.steps.copy()
     steps[scene.log.history.values[:300]] = poison
     with np.errstate(all="ignore"):
-        poisoned = replace(publication, epoch=replace(publication.epoch, steps=steps))
+        vectors = replace(publication.epoch.vectors, steps=steps)
+        poisoned = replace(publication, epoch=replace(publication.epoch, vectors=vectors))
         clients = virtual_clients.VirtualClients.on_held_vectors(scene.log, poisoned, CPU)
     healthy = np.flatnonzero(np.isfinite(clients.vectors(weights, scene.everyone)).all(1))
     assert 10 < len(healthy) < scene.log.readers - 10

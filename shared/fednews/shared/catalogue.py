@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fednews.shared.article_vectors import ArticleVectors
 from fednews.shared.vector_file import NamedVectors
 
 # A numpy array on a device, a torch tensor in the news model.
@@ -18,7 +19,7 @@ MAX_CLICKS = 4  # of one impression, in training
 
 @dataclass(frozen=True)
 class Details:
-    """What only some of the published models read."""
+    """The columns of a catalogue that only some of the published models read."""
 
     subcategories: list[str]
     abstracts: list[str]
@@ -41,30 +42,39 @@ class Articles:
         return len(self.ids)
 
     def take(self, places: Sequence[int]) -> "Articles":
-        def pick(*columns: list[str]) -> Any:
-            return ([column[place] for place in places] for column in columns)
+        """Return the articles at these places, in this order."""
 
-        details = self.details
-        if details:
-            kinds, abstracts, entities = pick(
-                details.subcategories, details.abstracts, details.entities
+        def pick(column: list[str]) -> list[str]:
+            return [column[place] for place in places]
+
+        details = None
+        if self.details:
+            details = Details(
+                subcategories=pick(self.details.subcategories),
+                abstracts=pick(self.details.abstracts),
+                entities=pick(self.details.entities),
+                entity_vectors=self.details.entity_vectors,
             )
-            details = Details(kinds, abstracts, entities, details.entity_vectors)
-        ids, categories, titles = pick(self.ids, self.categories, self.titles)
-        vectors = None if self.vectors is None else self.vectors[list(places)]
-        return Articles(ids, categories, titles, details, vectors)
+        return Articles(
+            ids=pick(self.ids),
+            categories=pick(self.categories),
+            titles=pick(self.titles),
+            details=details,
+            vectors=None if self.vectors is None else self.vectors[list(places)],
+        )
 
 
 @dataclass(frozen=True)
 class InputShape:
-    """What a device cuts its data to, so that its work has a public bound."""
+    """The sizes that a device cuts its data to, so that its work has a public bound."""
 
-    history: int
-    impressions: int
-    candidates: int
+    history: int  # past clicks that are read for one impression
+    impressions: int  # of one reader
+    candidates: int  # of one impression
 
     @property
     def clicks(self) -> int:
+        """The most candidates of one impression that may be clicks."""
         return min(MAX_CLICKS, self.candidates // 2)
 
 
@@ -75,7 +85,7 @@ def basis_features(content: Array, components: int, centres: Array) -> tuple[Arr
 
 
 class BasisMap(NamedTuple, Generic[Array]):
-    """From an article's content alone to its row of the basis, with each column scaled."""
+    """The map from an article's content and category to its row of the scaled basis."""
 
     by_category: Array  # [known categories + 1, rank]; the last row is zero, for all others
     by_component: Array  # [components, rank]
@@ -83,38 +93,22 @@ class BasisMap(NamedTuple, Generic[Array]):
     topic_centres: Array  # [topics, dim]
 
     def rows(self, content: Array, categories: Any) -> Array:
+        """Return these articles' rows of the basis: [articles, rank]."""
         components, topics = basis_features(content, len(self.by_component), self.topic_centres)
         by_category = self.by_category[categories.clip(max=len(self.by_category) - 1)]
         rows: Array = by_category + components @ self.by_component + topics @ self.by_topic
         return rows
 
 
-def quantise(
-    content: NDArray[np.float32], step: float
-) -> tuple[NDArray[np.int8], NDArray[np.float16]]:
-    """Return a byte for each value, and each article's step: `step`, if a byte has room for it."""
-    steps = (np.abs(content).max(axis=1) / 127).clip(min=max(step, 2**-14)).astype(np.float16)
-    return np.rint(content / steps[:, None].astype(np.float32)).astype(np.int8), steps
-
-
-def dequantise(codes: NDArray[np.int8], steps: NDArray[np.floating]) -> NDArray[np.float32]:
-    content: NDArray[np.float32] = np.multiply(codes, steps[:, None].astype(np.float32))
-    return content
-
-
 @dataclass(frozen=True)
 class Epoch:
-    """The base vectors of the catalogue. They are the same for every device.
+    """The catalogue's vectors and basis, which every device holds for a run of rounds.
 
-    An article's vector is its appeal, a bias on its score, followed by its content. A round's
-    adapter moves the first `directions` of these values by `rows() @ adapterᵀ`.
+    A round's adapter moves the first `directions` values of each vector by `rows() @ adapterᵀ`.
     """
 
     ids: list[str]
-    codes: NDArray[np.int8]  # [articles, dim]
-    steps: NDArray[np.float16]
-    appeal: NDArray[np.float16]
-    categories: NDArray[np.int32]
+    vectors: ArticleVectors
     basis: BasisMap[NDArray[np.float32]]
     directions: int
     basis_rows: NDArray[np.float16] | None = None  # if they do not follow from the content
@@ -123,27 +117,30 @@ class Epoch:
     def from_arrays(
         cls, ids: list[str], directions: int, arrays: Mapping[str, NDArray[Any]]
     ) -> "Epoch":
-        own = dict(arrays)
-        basis = BasisMap(*(own.pop(name) for name in BasisMap._fields))
-        return cls(ids, basis=basis, directions=directions, **own)
-
-    def content(self) -> NDArray[np.float32]:
-        return dequantise(self.codes, self.steps)
-
-    def vectors(self) -> NDArray[np.float32]:
-        return np.column_stack([self.appeal, self.content()])
+        """Return the epoch whose `arrays` these are."""
+        return cls(
+            ids=ids,
+            vectors=ArticleVectors.from_columns(arrays),
+            basis=BasisMap(*(arrays[name] for name in BasisMap._fields)),
+            directions=directions,
+            basis_rows=arrays.get("basis_rows"),
+        )
 
     def rows(self) -> NDArray[np.float32]:
+        """Return each article's row of the basis: [articles, rank]."""
         if self.basis_rows is not None:
             return self.basis_rows.astype(np.float32)
-        return self.basis.rows(self.content(), self.categories)
+        return self.basis.rows(self.vectors.content(), self.vectors.categories)
 
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
-        own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        return own | self.basis._asdict()
+        """All of the epoch's arrays, by the names that they are sent under."""
+        arrays = self.vectors.columns
+        if self.basis_rows is not None:
+            arrays["basis_rows"] = self.basis_rows
+        return arrays | self.basis._asdict()
 
     @property
     def size(self) -> int:
-        """Bytes, uncompressed."""
+        """The bytes that a device downloads for the epoch, before compression."""
         return sum(array.nbytes for array in self.arrays.values()) + sum(map(len, self.ids))

@@ -5,22 +5,19 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from fednews.shared.article_vectors import ArticleVectors
 from fednews.shared.errors import RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
-from fednews.shared.gateway.bundle import (
-    MAX_DIM,
-    MAX_LIVE_ARTICLES,
-    Article,
-    Bundle,
-    Vectors,
-    id_hashes,
-)
+from fednews.shared.gateway.bundle import MAX_DIM, MAX_LIVE_ARTICLES, Article, Bundle, id_hashes
 
-UNKNOWN = -1
+UNKNOWN = -1  # the row of an article that the catalogue does not list
 
 
 def check_size(manifest: pb.Manifest) -> None:
-    """A file is cut again when half of it is retired, so twice the live articles may be listed."""
+    """Refuse a manifest that lists more than a device should hold.
+
+    A file is cut again when half of it is retired, so twice the live articles may be listed.
+    """
     count = sum(entry.articles for entry in manifest.entries)
     if max(count, len(manifest.entries)) > 2 * MAX_LIVE_ARTICLES or not 0 < manifest.dim <= MAX_DIM:
         raise RefusalError(
@@ -29,31 +26,44 @@ def check_size(manifest: pb.Manifest) -> None:
 
 
 class Catalogue:
-    """An article's row is its place in the manifest's files."""
+    """The articles of one manifest, found by id or by row.
+
+    An article's row is its place in the manifest's files, taken in order. Each file keeps its own
+    table of vectors, so that the next catalogue can share it.
+    """
 
     def __init__(self, manifest: pb.Manifest, bundles: Sequence[Bundle]) -> None:
-        self.space, self.dim, self._bundles = manifest.space, manifest.dim, bundles
+        self.space = manifest.space
+        self.dim = manifest.dim
+        self._bundles = bundles
         self._starts = np.cumsum([0, *(entry.articles for entry in manifest.entries)])
+
         count = self._starts[-1]
         self.live = np.zeros(count + 1, bool)  # the last is for UNKNOWN
-        hashes, published = np.zeros((2, count), np.int64)
+        self.published = np.zeros(count, np.int64)
+        hashes = np.zeros(count, np.int64)
         for entry, bundle, start in zip(manifest.entries, bundles, self._starts, strict=False):
             rows = slice(start, start + entry.articles)
             self.live[rows] = Bundle.live(entry)
-            hashes[rows], published[rows] = bundle.hashes, bundle.published
-        order = hashes.argsort(kind="stable")
-        self._hashes, self._rows = np.append(hashes[order], 0), np.append(order, UNKNOWN)
-        self.published = published
-        order = published.argsort(kind="stable")[::-1]
-        self.newest = order[self.live[order]]
+            self.published[rows] = bundle.published
+            hashes[rows] = bundle.hashes
+
+        # An index by id. Its extra last entry is where a search for too small a hash lands.
+        by_hash = hashes.argsort(kind="stable")
+        self._hashes = np.append(hashes[by_hash], 0)
+        self._rows = np.append(by_hash, UNKNOWN)
+
+        newest_first = self.published.argsort(kind="stable")[::-1]
+        self.newest = newest_first[self.live[newest_first]]  # rows, of live articles only
 
     def find(self, articles: Sequence[str]) -> NDArray[np.int64]:
-        """Return each one's row: of an article that was corrected, the latest."""
+        """Return each article's row, or UNKNOWN. Of a corrected article, it is the latest row."""
         hashes = id_hashes(articles)
         places = self._hashes[:-1].searchsorted(hashes, side="right") - 1
         return np.where(self._hashes[places] == hashes, self._rows[places], UNKNOWN)
 
     def known(self, articles: Sequence[str], kept: Mapping[str, bytes]) -> list[str]:
+        """Return those of the articles that have a vector, here or in `kept`."""
         rows = self.find(articles).tolist()
         return [id_ for id_, row in zip(articles, rows, strict=True) if row >= 0 or id_ in kept]
 
@@ -62,22 +72,32 @@ class Catalogue:
         return np.sort(self._rows[:-1][~np.isin(self._hashes[:-1], other._hashes[:-1])])
 
     def article(self, row: int) -> Article:
+        """Return the article in this row."""
         file = int(self._starts.searchsorted(row, side="right")) - 1
         return self._bundles[file].article(row - self._starts[file])
 
-    def vectors(self, rows: NDArray[np.int64], slots: int) -> Vectors:
-        """Return a row for each slot. Spare slots and unknown articles are empty."""
-        vectors = Vectors.empty(slots, self.dim)
+    def vectors(self, rows: NDArray[np.int64], slots: int) -> ArticleVectors:
+        """Return a table of `slots` rows that starts with these. Spare and UNKNOWN are empty."""
+        vectors = ArticleVectors.empty(slots, self.dim)
         files = self._starts.searchsorted(rows, side="right") - 1
         for file in set(files.tolist()) - {UNKNOWN}:
             places = np.flatnonzero(files == file)
-            vectors.put(places, self._bundles[file].vectors.take(rows[places] - self._starts[file]))
+            rows_in_file = rows[places] - self._starts[file]
+            vectors.put(places, self._bundles[file].vectors.take(rows_in_file))
         return vectors
 
-    def gather(self, articles: Sequence[str], slots: int, kept: Mapping[str, bytes]) -> Vectors:
-        """As `vectors`, by id, and with those that were kept when they left the catalogue."""
-        vectors = self.vectors(rows := self.find(articles), slots)
+    def gather(
+        self, articles: Sequence[str], slots: int, kept: Mapping[str, bytes]
+    ) -> ArticleVectors:
+        """Return a table of `slots` rows that starts with the vectors of these ids.
+
+        `kept` has the packed vectors of articles that have left the catalogue.
+        """
+        rows = self.find(articles)
+        vectors = self.vectors(rows, slots)
         for slot in np.flatnonzero(rows == UNKNOWN).tolist():
             if articles[slot] in kept:
-                vectors.put([slot], Vectors.unpack(kept[articles[slot]], 1, self.dim))
+                vectors.put(
+                    [slot], ArticleVectors.unpack(kept[articles[slot]], count=1, dim=self.dim)
+                )
         return vectors

@@ -18,19 +18,25 @@ _CLICKS = (
     "clicks JOIN impressions ON impressions.id = impression"
     " WHERE time > :oldest AND time <= :newest"
 )
+# The first test is there so that the index on the start of a list is used.
 _SAME_LIST = "substr(shown, 1, 40) = substr(:shown, 1, 40) AND shown = :shown"
 Known = Callable[[list[str]], list[str]]  # picks the articles that have a vector
 
 
 @dataclass(frozen=True)
 class Example:
+    """One impression to learn from: the clicks before it, what it showed and what was clicked."""
+
     history: list[str]  # oldest first
     candidates: list[str]
-    clicked: list[bool]
+    clicked: list[bool]  # for each candidate
 
 
 class History:
-    """Works inside one transaction, and reads nothing that is past its retention."""
+    """A reader's impressions and clicks, in the device's store.
+
+    It works inside one transaction, and reads nothing that is past its retention.
+    """
 
     def __init__(self, db: sqlite3.Connection, retention_days: float) -> None:
         self._db = db
@@ -57,7 +63,8 @@ class History:
         A click on a list is stored once, and keeps its first time, however often it is repeated.
         """
         self.expire()
-        db, now = self._db, time.time()
+        db = self._db
+        now = time.time()
         terms = {
             "shown": json.dumps(shown),
             "oldest": self._oldest,
@@ -65,13 +72,13 @@ class History:
             "recent": max(self._oldest, now - SAME_IMPRESSION_SECONDS),
         }
         earlier = db.execute(f"SELECT article FROM {_CLICKS} AND {_SAME_LIST}", terms)
-        known = {article for [article] in earlier}
+        already_clicked = {article for [article] in earlier}
         query = f"SELECT max(id) FROM impressions WHERE {_SAME_LIST} AND time > :recent"
         [impression] = db.execute(query, terms).fetchone()
         if impression is None:
             insert = "INSERT INTO impressions (time, shown) VALUES (?, ?)"
             impression = db.execute(insert, (now, terms["shown"])).lastrowid
-        rows = [(impression, article) for article in clicked if article not in known]
+        rows = [(impression, article) for article in clicked if article not in already_clicked]
         db.executemany("INSERT OR IGNORE INTO clicks (impression, article) VALUES (?, ?)", rows)
 
     @property
@@ -89,11 +96,15 @@ class History:
         self._db.execute("DELETE FROM impressions WHERE time <= ?", (oldest,))
 
     def erase(self) -> None:
+        """Erase every impression and click, and count the erasure, so that uploads can tell."""
         self._db.execute("DELETE FROM impressions")
         self._db.execute("UPDATE device SET erasures = erasures + 1")
 
     def clicks(self, count: int = -1, before: int = 2**62) -> list[str]:
-        """Return the latest clicks of impressions before this one, oldest first."""
+        """Return the latest `count` clicks, oldest first, of impressions before `before`.
+
+        By default that is every click.
+        """
         rows = self._db.execute(
             f"SELECT article FROM {_CLICKS} AND impression < :before"
             " ORDER BY clicks.id DESC LIMIT :count",
@@ -123,10 +134,12 @@ class History:
             {"oldest": max(self._oldest, since), "newest": self._newest},
         )
         for impression, shown_text, clicked_text in rows:
-            shown, clicked = known(json.loads(shown_text)), set(json.loads(clicked_text))
+            shown = known(json.loads(shown_text))
+            clicked = set(json.loads(clicked_text))
             clicks = [article for article in shown if article in clicked][: shape.clicks]
             skips = [article for article in shown if article not in clicked]
             if clicks and skips:
                 candidates = (clicks + skips)[: shape.candidates]
                 labels = [article in clicked for article in candidates]
-                yield Example(self.clicks(shape.history, impression), candidates, labels)
+                history = self.clicks(shape.history, before=impression)
+                yield Example(history=history, candidates=candidates, clicked=labels)

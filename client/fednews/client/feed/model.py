@@ -8,18 +8,23 @@ from numpy.typing import NDArray
 from fednews.client.feed.catalogue import Catalogue
 from fednews.client.feed.history import Example
 from fednews.client.feed.onnx_graph import OnnxGraph, Stop
+from fednews.shared.article_vectors import ArticleVectors
 from fednews.shared.catalogue import InputShape
 from fednews.shared.errors import RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
-from fednews.shared.gateway.bundle import Vectors
 from fednews.shared.gateway.calls import MAX_SLOTS
 
 
 class Model:
+    """A published model's weights, with the graphs that score articles and make an update."""
+
     def __init__(self, message: pb.Model, score: OnnxGraph, update: OnnxGraph) -> None:
         self.number = message.number
-        self.shape = shape = InputShape(message.history, message.impressions, message.candidates)
-        self._block, self._score, self._update = message.block, score, update
+        shape = InputShape(message.history, message.impressions, message.candidates)
+        self.shape = shape
+        self._block = message.block  # the candidates that the score graph takes at once
+        self._score = score
+        self._update = update
         slots = max(shape.impressions * (shape.history + shape.candidates), self._block)
         sizes = shape.history, shape.impressions, shape.clicks, self._block
         if min(sizes) < 1 or slots > MAX_SLOTS or len(message.weights) % 4:
@@ -29,15 +34,17 @@ class Model:
     def scores(
         self,
         catalogue: Catalogue,
-        history: Vectors,
+        history: ArticleVectors,
         candidates: NDArray[np.int64],
         stop: Stop | None = None,
     ) -> NDArray[np.float32]:
         """Score rows of the catalogue. `history` has a row for each of the shape's slots."""
-        start, block = self.shape.history, self._block
-        slots = Vectors.empty(start + block, catalogue.dim)
+        start = self.shape.history  # the first slot that holds a candidate
+        block = self._block
+        slots = ArticleVectors.empty(start + block, catalogue.dim)
         slots.put(slice(start), history)
-        inputs = {name: array[None] for name, array in slots._asdict().items()}
+        # These are views, so the graph sees each block that is put into the slots.
+        inputs = {name: array[None] for name, array in slots.columns.items()}
         scores = np.empty(len(candidates) + block, np.float32)
         stop = stop or Stop()
         for first in range(0, len(candidates), block):
@@ -57,21 +64,23 @@ class Model:
     ) -> NDArray[np.float32]:
         """Return the vector that a round would clip, noise and mask."""
         shape = self.shape
+        # Each impression has slots for its history and then its candidates.
         width = shape.history + shape.candidates
-        slots = Vectors.empty(shape.impressions * width, catalogue.dim)
+        slots = ArticleVectors.empty(shape.impressions * width, catalogue.dim)
         clicked = np.zeros((shape.impressions, shape.candidates), np.float32)
         stop = stop or Stop()
         for i, example in enumerate(examples):
             stop.check()
-            middle = i * width + shape.history
+            start = i * width
+            middle = start + shape.history
             history = catalogue.gather(example.history, shape.history, kept)
-            slots.put(slice(i * width, middle), history)
+            slots.put(slice(start, middle), history)
             candidates = catalogue.gather(example.candidates, shape.candidates, kept)
-            slots.put(slice(middle, middle + shape.candidates), candidates)
+            slots.put(slice(middle, start + width), candidates)
             clicked[i, : len(example.clicked)] = example.clicked
         inputs = {
             name: array.reshape(shape.impressions, width, *array.shape[1:])
-            for name, array in slots._asdict().items()
+            for name, array in slots.columns.items()
         }
         return self._update.run(
             {"weights": self.weights, "clicked": clicked, **inputs}, length, stop

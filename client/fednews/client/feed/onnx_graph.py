@@ -31,15 +31,18 @@ ARITHMETIC = b"""Abs Add And Cast Clip Concat Equal Erf Exp Gather GatherElement
 RESHAPING = b"""Expand Pad ReduceMax ReduceMean ReduceSum Reshape Slice Split Squeeze TopK
     Unsqueeze""".split()
 _INSTRUCTIONS_BETWEEN_CHECKS = 16  # of SQLite's machine: a row or two
+_LOG_ONLY_FATAL = 4  # onnxruntime's level. An error could quote the reader's data
 
 
 class OnnxGraph:
+    """A graph from the server that has been checked, and is ready to run on one thread."""
+
     def __init__(self, content: bytes, keep_memory: bool = False) -> None:
-        _inspect(parse(onnx.Model, content))
+        _require_allowed(parse(onnx.Model, content))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the app has other uses for its cores
         options.enable_cpu_mem_arena = keep_memory  # between runs, for a graph that runs often
-        options.log_severity_level = 4  # an error could quote the reader's data
+        options.log_severity_level = _LOG_ONLY_FATAL
         options.add_session_config_entry("session.load_model_format", "ONNX")
         try:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
@@ -59,17 +62,20 @@ class OnnxGraph:
 
 
 class Stop:
-    """Call it, from any thread, to end a computation: its graphs, its queries and its loops."""
+    """A signal that ends a computation: its graphs, its queries and its loops.
+
+    Call it, from any thread, to give the signal.
+    """
 
     def __init__(self) -> None:
         self.options = onnxruntime.RunOptions()
-        self.options.log_severity_level = 4
+        self.options.log_severity_level = _LOG_ONLY_FATAL
 
     def __call__(self) -> None:
         self.options.terminate = True
 
     def check(self) -> None:
-        """Leave a loop, if the computation has been ended."""
+        """Raise TimeoutError if the computation has been ended. Loops call it as they go."""
         if self.options.terminate:
             raise TimeoutError
 
@@ -78,12 +84,14 @@ class Stop:
         db.set_progress_handler(lambda: self.options.terminate, _INSTRUCTIONS_BETWEEN_CHECKS)
 
 
-def _inspect(model: onnx.Model) -> None:
+def _require_allowed(model: onnx.Model) -> None:
+    """Refuse a graph that does anything but arithmetic on tensors of fixed shapes."""
     graph = model.graph
     if model.functions or model.training_info or graph.sparse_initializer:
         raise RefusalError("the server's graph has functions, or other parts that are not allowed")
     if any(tensor.external_data or any(tensor.data_location) for tensor in graph.initializer):
         raise RefusalError("the server's graph refers to external data")
+    # An empty name is an input that was left out. An input or a node may override an initializer.
     constants = {tensor.name for tensor in graph.initializer} | {b""}
     constants -= {value.name for value in graph.input}
     constants -= {name for node in graph.node for name in node.output if name}

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from fednews.client.federation.connection import Connection
@@ -13,6 +13,7 @@ from fednews.client.feed.history import Example, History
 from fednews.client.feed.model import Model
 from fednews.client.feed.onnx_graph import OnnxGraph
 from fednews.client.store import DeviceRecord
+from fednews.shared.article_vectors import ArticleVectors
 from fednews.shared.errors import RefusalError, StorageError
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.gateway.bundle import Bundle
@@ -30,33 +31,55 @@ class MissingFileError(StorageError):
     """Another process has moved the store on, or a stored file is damaged."""
 
 
+class _Contents(NamedTuple):
+    """A stored manifest and model, with the names of all files that they need, theirs too."""
+
+    manifest: pb.Manifest
+    model: pb.Model
+    files: list[bytes]
+
+
 @dataclass(frozen=True)
 class PublishedModel:
+    """One version of what the server publishes, in a device's memory: a catalogue and a model."""
+
     names: tuple[bytes, bytes]  # of the manifest and the model
-    files: frozenset[bytes]
+    files: frozenset[bytes]  # the names of all that it is made of
     catalogue: Catalogue
     model: Model
-    interests: pb.Interests | None
+    interests: pb.Interests | None  # if the server offers recall
 
     @classmethod
     def load(cls, store: Database, names: tuple[bytes, bytes]) -> "PublishedModel":
-        def read(name: bytes) -> bytes:
-            return _read(store, name)
-
+        """Load the manifest and the model of these names, from files that the store has."""
+        manifest_name, _ = names
         manifest, model, files = _contents(store, names)
 
-        def bundle(entry: pb.Manifest.Entry) -> Bundle:
-            name, size = entry.name, (entry.articles, manifest.dim)
-            return _shared(Bundle, (name, size), lambda: Bundle(read(name), *size))
+        def load_bundle(entry: pb.Manifest.Entry) -> Bundle:
+            key = entry.name, entry.articles, manifest.dim
+            return _shared(
+                Bundle, key, lambda: Bundle(_read(store, entry.name), entry.articles, manifest.dim)
+            )
 
-        bundles = map(bundle, manifest.entries)
-        catalogue = _shared(Catalogue, names[0], lambda: Catalogue(manifest, list(bundles)))
-        score = _shared(
-            OnnxGraph, model.score_graph, lambda: OnnxGraph(read(model.score_graph), True)
+        def load_catalogue() -> Catalogue:
+            return Catalogue(manifest, [load_bundle(entry) for entry in manifest.entries])
+
+        def load_graph(name: bytes, keep_memory: bool) -> OnnxGraph:
+            return _shared(OnnxGraph, name, lambda: OnnxGraph(_read(store, name), keep_memory))
+
+        catalogue = _shared(Catalogue, manifest_name, load_catalogue)
+        score = load_graph(model.score_graph, keep_memory=True)
+        update = load_graph(model.update_graph, keep_memory=False)
+        interests = None
+        if model.interests:
+            interests = parse(pb.Interests, _read(store, model.interests))
+        return cls(
+            names=names,
+            files=frozenset(files),
+            catalogue=catalogue,
+            model=Model(model, score, update),
+            interests=interests,
         )
-        update = _shared(OnnxGraph, model.update_graph, lambda: OnnxGraph(read(model.update_graph)))
-        interests = parse(pb.Interests, read(model.interests)) if model.interests else None
-        return cls(names, frozenset(files), catalogue, Model(model, score, update), interests)
 
     @classmethod
     def download(
@@ -66,31 +89,36 @@ class PublishedModel:
         names: tuple[bytes, bytes],
         old: "PublishedModel | None",
     ) -> "PublishedModel":
-        """What is asked for depends on which files the store has, never on clicks."""
+        """Fetch the files that the store lacks, and load them.
+
+        What is asked for depends on which files the store has, never on clicks.
+        """
         _fetch_missing(store, connection, names)
-        needed = _contents(store, names)[2]
+        needed = _contents(store, names).files
         with store.reading() as db:  # files that are in use have been checked
-            checked = _names(db) & old.files if old else set()
+            checked = _stored_names(db) & old.files if old else set()
         _fetch_missing(store, connection, [name for name in needed if name not in checked])
         return cls.load(store, names)
 
     def kept(self, db: sqlite3.Connection) -> dict[str, bytes]:
         """Return the packed vectors that are held for articles which have left the catalogue."""
         vectors: dict[str, bytes] = {}
+        size = ArticleVectors.packed_size(count=1, dim=self.catalogue.dim)
         for table in ("kept", "departed"):
             query = f"SELECT article, vector FROM {table} WHERE space = ? AND length(vector) = ?"
-            vectors.update(db.execute(query, (self.catalogue.space, self.catalogue.dim + 8)))
+            vectors.update(db.execute(query, (self.catalogue.space, size)))
         return vectors
 
     def examples(self, history: History, kept: dict[str, bytes]) -> list[Example]:
+        """Return the impressions to train on, with only the candidates that have a vector."""
         return history.examples(self.model.shape, lambda ids: self.catalogue.known(ids, kept))
 
     def adopt(self, db: sqlite3.Connection, old: "PublishedModel | None") -> None:
-        """Make this the store's edition, and drop all other files. It reads no click.
+        """Make this the version that the store uses, and drop all other files. It reads no click.
 
         No device asks for an article by id, so the vectors of all that leave are set aside.
         """
-        stored = _names(db)
+        stored = _stored_names(db)
         if not self.files <= stored:
             raise MissingFileError("another process is syncing this store")
         if old and old.catalogue.space == self.catalogue.space:
@@ -101,7 +129,8 @@ class PublishedModel:
                 for i, row in enumerate(rows.tolist())
             )
             db.executemany("REPLACE INTO departed VALUES (?, ?, ?)", departed)
-        db.executemany("DELETE FROM files WHERE name = ?", [[n] for n in stored - self.files])
+        unused = [[name] for name in stored - self.files]
+        db.executemany("DELETE FROM files WHERE name = ?", unused)
         db.execute("UPDATE device SET manifest = ?, model = ?", self.names)
 
     def keep_needed_vectors(self, db: sqlite3.Connection, history: History) -> None:
@@ -121,47 +150,54 @@ class PublishedModel:
 
 
 def has_departed(db: sqlite3.Connection) -> bool:
-    """Whether any vectors are waiting for `Edition.keep_needed_vectors`."""
+    """Whether any vectors are waiting for `PublishedModel.keep_needed_vectors`."""
     return bool(db.execute("SELECT 1 FROM departed").fetchone())
 
 
 def own_manifest(
     store: Database, connection: Connection, model: bytes, old: PublishedModel | None
 ) -> bytes:
-    """A device that recalls lists its own catalogue: what it has, if that still fits the model."""
+    """Return the name of the manifest of a device that recalls, and so lists its own catalogue.
+
+    That is the manifest it has, if the vectors still fit the model, and otherwise an empty one.
+    """
     _fetch_missing(store, connection, [model])
-    if not (name := parse(pb.Model, _read(store, model)).interests):
+    name = parse(pb.Model, _read(store, model)).interests
+    if not name:
         raise RefusalError("the policy asks for recall, and the server does not offer recall")
     _fetch_missing(store, connection, [name])
     interests = parse(pb.Interests, _read(store, name))
     if old and old.catalogue.space == interests.space:
-        return old.names[0]
-    return store_manifest(store, interests, None)
+        old_manifest, _ = old.names
+        return old_manifest
+    return store_manifest(store, interests, answer=None)
 
 
 def store_manifest(store: Database, interests: pb.Interests, answer: pb.Recalled | None) -> bytes:
-    manifest, files = pb.Manifest(dim=interests.dim, space=interests.space), []
+    """Store a manifest that lists the recalled articles, or none, and return its name."""
+    manifest = pb.Manifest(dim=interests.dim, space=interests.space)
+    files = []
     if answer is not None:
         manifest.entries.add(name=file_name(answer.bundle), articles=answer.articles)
         files.append(answer.bundle)
-    files.append(manifest.SerializeToString())
+    content = manifest.SerializeToString()
+    files.append(content)
     with store.writing() as db:
-        db.executemany("REPLACE INTO files VALUES (?, ?)", [(file_name(f), f) for f in files])
-    return file_name(files[-1])
+        rows = [(file_name(file), file) for file in files]
+        db.executemany("REPLACE INTO files VALUES (?, ?)", rows)
+    return file_name(content)
 
 
-def _contents(
-    store: Database, names: tuple[bytes, bytes]
-) -> tuple[pb.Manifest, pb.Model, list[bytes]]:
-    manifest = parse(pb.Manifest, _read(store, names[0]))
-    model = parse(pb.Model, _read(store, names[1]))
+def _contents(store: Database, names: tuple[bytes, bytes]) -> _Contents:
+    manifest_name, model_name = names
+    manifest = parse(pb.Manifest, _read(store, manifest_name))
+    model = parse(pb.Model, _read(store, model_name))
     check_size(manifest)
-    bundles = [entry.name for entry in manifest.entries]
-    return (
-        manifest,
-        model,
-        [*names, model.score_graph, model.update_graph, *bundles, *filter(None, [model.interests])],
-    )
+    files = [manifest_name, model_name, model.score_graph, model.update_graph]
+    files += [entry.name for entry in manifest.entries]
+    if model.interests:
+        files.append(model.interests)
+    return _Contents(manifest, model, files)
 
 
 def _fetch_missing(store: Database, connection: Connection, names: Iterable[bytes]) -> None:
@@ -172,11 +208,12 @@ def _fetch_missing(store: Database, connection: Connection, names: Iterable[byte
             db.executemany("REPLACE INTO files VALUES (?, ?)", files.items())
 
 
-def _names(db: sqlite3.Connection) -> set[bytes]:
+def _stored_names(db: sqlite3.Connection) -> set[bytes]:
     return {name for [name] in db.execute("SELECT name FROM files")}
 
 
 def _stored(store: Database, name: bytes) -> bytes | None:
+    """Return a file's content, or None if it is missing or damaged."""
     with store.reading() as db:
         row = db.execute("SELECT content FROM files WHERE name = ?", (name,)).fetchone()
     return row[0] if row and file_name(row[0]) == name else None
@@ -189,8 +226,10 @@ def _read(store: Database, name: bytes) -> bytes:
 
 
 def _shared(kind: type[Loaded], name: Hashable, load: Callable[[], Loaded]) -> Loaded:
+    """Return the object that this process already holds under the name, or else `load` it."""
     found: Loaded | None = _loaded.get((kind, name))
     if found is None:
         with _loading:
-            found = _loaded[kind, name] = _loaded.get((kind, name)) or load()
+            found = _loaded.get((kind, name)) or load()  # another thread may have been first
+            _loaded[kind, name] = found
     return found

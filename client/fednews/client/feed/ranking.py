@@ -1,10 +1,9 @@
-"""From scores to a feed."""
+"""Choosing a feed from scored articles."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fednews.client.feed.catalogue import Catalogue
-from fednews.shared.catalogue import dequantise
 
 # Diversity chooses among this many of the best for each place in the feed.
 SHORTLIST = 20
@@ -21,18 +20,21 @@ def choose(
 
     Ties keep the order of `rows`. The first of the feed is always the highest score.
     """
-    best = np.argsort(-scores, kind="stable")[: count * (SHORTLIST if diversity else 1)]
-    scores = scores.astype(np.float64)
-    rows, span = rows[best], np.ptp(scores) if len(scores) else 0
+    best_first = np.argsort(-scores, kind="stable")
     if not diversity or len(rows) < 2:
-        return [int(row) for row in rows]
-    content = dequantise(*catalogue.vectors(rows, len(rows))[:2])
-    merit = (1 - diversity) * scores[best] / (span or 1)
-    likeness = np.zeros(len(rows))
+        return [int(row) for row in rows[best_first[:count]]]
+
+    shortlist = best_first[: count * SHORTLIST]
+    rows = rows[shortlist]
+    content = catalogue.vectors(rows, len(rows)).content()
+    precise = scores.astype(np.float64)
+    span = np.ptp(precise) or 1
+    relevance = (1 - diversity) * precise[shortlist] / span
+    similarity = np.zeros(len(rows))  # to the most similar article that is already in the feed
     feed = []
     for _ in range(min(count, len(rows))):
-        pick = int((merit - diversity * likeness).argmax())
+        pick = int((relevance - diversity * similarity).argmax())
         feed.append(int(rows[pick]))
-        merit[pick] = -np.inf
-        likeness = np.fmax(likeness, np.einsum("ad,d->a", content, content[pick]))
+        relevance[pick] = -np.inf
+        similarity = np.fmax(similarity, np.einsum("ad,d->a", content, content[pick]))
     return feed

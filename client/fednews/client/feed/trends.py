@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,21 +20,25 @@ from fednews.shared.protocol import trending
 MAX_CANDIDATES = 250  # of one impression
 
 
-def recent_examples(edition: PublishedModel, history: History, since: float) -> list[Example]:
-    shape = replace(edition.model.shape, candidates=MAX_CANDIDATES)
-    return history.examples(shape, lambda ids: edition.catalogue.known(ids, {}), since)
+def recent_examples(published: PublishedModel, history: History, since: float) -> list[Example]:
+    """Return the impressions after `since`, with the candidates that the catalogue lists."""
+    shape = replace(published.model.shape, candidates=MAX_CANDIDATES)
+    return history.examples(shape, lambda ids: published.catalogue.known(ids, kept={}), since)
 
 
 def trend_vector(
-    edition: PublishedModel,
+    published: PublishedModel,
     kept: dict[str, bytes],
     examples: list[Example],
     offer: pb.TrendOffer,
     stop: Stop | None = None,
 ) -> NDArray[np.float32]:
+    """Return a device's vector for a window: its clicks, beyond those that the model expects."""
     if not examples:
         return np.zeros(trending.LENGTH, np.float32)
-    catalogue, model, scores = edition.catalogue, edition.model, []
+    catalogue = published.catalogue
+    model = published.model
+    scores = []
     for example in examples:
         history = catalogue.gather(example.history, model.shape.history, kept)
         scores.append(model.scores(catalogue, history, catalogue.find(example.candidates), stop))
@@ -44,16 +48,27 @@ def trend_vector(
     logits = trending.PAIRWISE_SHARPNESS * np.concatenate(scores).astype(np.float64)
     expected = trending.expected_clicks(logits, clicked, impressions)
     live = catalogue.published[catalogue.find(ids)] >= offer.published_since
-    keys, own = trending.article_keys(ids)[live], np.zeros(live.sum(), np.int64)
-    vectors = trending.Window(offer.window).vectors(own, keys, clicked[live], expected[live])
-    return np.asarray(vectors.dense(1)[0])
+    keys = trending.article_keys(ids)[live]
+    owners = np.zeros(live.sum(), np.int64)  # all belong to one reader
+    vectors = trending.Window(offer.window).vectors(owners, keys, clicked[live], expected[live])
+    [vector] = vectors.dense(1)
+    return np.asarray(vector)
+
+
+class _ScoresByRow(NamedTuple):
+    catalogue: Catalogue
+    scores: NDArray[np.float32]  # for each of its rows
 
 
 class Trends:
-    """They fade by the device's clock, so a feed that hears no more returns to the model's."""
+    """The published scores of trending articles.
+
+    They fade by the device's clock, so a feed that hears no more returns to the model's order.
+    """
 
     def __init__(self, content: bytes) -> None:
-        self._message = message = parse(pb.Trends, content)
+        message = parse(pb.Trends, content)
+        self._message = message
         count = len(message.ids)
         if count > trending.MAX_PUBLISHED or len(message.scores) != 2 * count:
             raise RefusalError("the file of trends is malformed")
@@ -61,19 +76,24 @@ class Trends:
             raise RefusalError("the file of trends has no valid time")
         scores = np.nan_to_num(np.frombuffer(message.scores, "<f2").astype(np.float32))
         self._scores = scores.clip(-trending.MAX_SCORE, trending.MAX_SCORE)
-        self._by_row: tuple[Catalogue, NDArray[np.float32]] | None = None
+        self._by_row: _ScoresByRow | None = None  # for the catalogue that was last asked about
 
     @classmethod
     def stored(cls, db: sqlite3.Connection) -> Self:
-        return cls(db.execute("SELECT content FROM trends").fetchone()[0])
+        """Return the trends that the device's store holds."""
+        [content] = db.execute("SELECT content FROM trends").fetchone()
+        return cls(content)
 
     def boost(self, catalogue: Catalogue, rows: NDArray[np.int64]) -> NDArray[np.float32]:
-        message, by_row = self._message, self._by_row
+        """Return what trending now adds to the scores of these rows of the catalogue."""
+        message = self._message
         if not message.ids:
             return np.zeros(len(rows), np.float32)
-        if not by_row or by_row[0] is not catalogue:
+        by_row = self._by_row  # read once, because another thread may replace it
+        if by_row is None or by_row.catalogue is not catalogue:
             scores = np.zeros(len(catalogue.live), np.float32)  # the last is for unknown articles
             scores[catalogue.find(message.ids)] = self._scores
-            by_row = self._by_row = catalogue, scores
+            by_row = _ScoresByRow(catalogue, scores)
+            self._by_row = by_row
         left = trending.fading(time.time() - message.fresh_until, message.half_life)
-        return by_row[1][rows] * np.float32(left)
+        return by_row.scores[rows] * np.float32(left)

@@ -1,4 +1,4 @@
-"""News vectors as a user model reads them."""
+"""Article vectors as torch tensors, in the form that a user model reads."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,49 +8,62 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, pad
 
+from fednews.shared.article_vectors import NO_CATEGORY
 from fednews.shared.catalogue import Epoch
 
-ABSENT = 0  # on a shelf, article i has the number i + 1
+ABSENT = 0  # an empty slot. In a table, article i has the number i + 1
 # Gathered vectors are multiplied while they are still in a CPU's cache, or before they fill a GPU.
-CPU_BLOCK_VALUES, GPU_BLOCK_VALUES = 1_600_000, 250_000_000
+CPU_BLOCK_VALUES = 1_600_000
+GPU_BLOCK_VALUES = 250_000_000
 Kept = TypeVar("Kept")
 
 
 @dataclass(frozen=True)
 class ArticleTable:
-    """Articles by their number. ABSENT has zeros, and a category of its own."""
+    """Article vectors that a model computes on, looked up by number.
 
-    content: Tensor
-    appeal: Tensor
-    categories: Tensor
-    rows: Tensor  # of the scaled basis
+    It is the torch view of `ArticleVectors`, or of a news model's output while that is trained.
+    The first row is ABSENT, which has zeros and a category of its own.
+    """
+
+    content: Tensor  # [1 + articles, dim]
+    appeal: Tensor  # [1 + articles]
+    categories: Tensor  # [1 + articles]
+    rows: Tensor  # of the scaled basis: [1 + articles, rank]
     # Copies of the content that are quicker to gather from: its first values, and for products.
     leading: Tensor | None = None
     for_products: Tensor | None = None
 
     @classmethod
     def of(cls, vectors: Tensor, categories: Tensor, rows: Tensor | None = None) -> "ArticleTable":
-        """Shelve news vectors: [articles, 1 + dim]."""
-        rows = vectors.detach()[:, :0] if rows is None else rows
+        """Return the table of a news model's output, [articles, 1 + dim]."""
+        if rows is None:
+            rows = vectors.detach()[:, :0]  # a basis with no columns
         return cls.of_parts(vectors[:, 1:], vectors[:, 0], categories, rows)
 
     @classmethod
     def of_parts(
         cls, content: Tensor, appeal: Tensor, categories: Tensor, rows: Tensor
     ) -> "ArticleTable":
+        """Return the table of these columns, with the row for ABSENT put before them."""
         return cls(
-            pad(content, (0, 0, 1, 0)),
-            pad(appeal, (1, 0)),
-            pad(categories, (1, 0), value=-1),
-            pad(rows, (0, 0, 1, 0)),
+            content=pad(content, (0, 0, 1, 0)),
+            appeal=pad(appeal, (1, 0)),
+            categories=pad(categories, (1, 0), value=NO_CATEGORY),
+            rows=pad(rows, (0, 0, 1, 0)),
         )
 
     @classmethod
     def held(cls, epoch: Epoch, device: torch.device) -> "ArticleTable":
-        arrays = epoch.vectors(), epoch.categories, epoch.rows()
-        return cls.of(*(torch.as_tensor(array, device=device) for array in arrays))
+        """Return the table of the quantised vectors that devices hold in this epoch."""
+        return cls.of(
+            vectors=torch.as_tensor(epoch.vectors.to_floats(), device=device),
+            categories=torch.as_tensor(epoch.vectors.categories, device=device),
+            rows=torch.as_tensor(epoch.rows(), device=device),
+        )
 
     def for_many_readers(self, width: int, dtype: torch.dtype) -> "ArticleTable":
+        """Return the table with quicker copies: of its first `width` values, and in `dtype`."""
         leading = self.content[:, :width].contiguous()
         return replace(self, leading=leading, for_products=self.content.to(dtype))
 
@@ -74,14 +87,17 @@ class News:
 
     @property
     def present(self) -> Tensor:
+        """Which slots hold an article."""
         return self.numbers != ABSENT
 
     @property
     def categories(self) -> Tensor:
+        """Each article's category, as a number."""
         return self._look_up(self.article_table.categories)
 
     @property
     def appeal(self) -> Tensor:
+        """Each article's appeal: a bias to add to its score."""
         appeal = self._look_up(self.article_table.appeal)
         return appeal if self.shift is None else appeal + self.shift[..., 0]
 
@@ -93,24 +109,27 @@ class News:
         content = embedding(self.numbers, table)
         if self.shift is None or self.shift.shape[-1] == 1:
             return content
-        return content + pad(self.shift[..., 1:], (0, content.shape[-1] + 1 - self.shift.shape[-1]))
+        content_shift = self.shift[..., 1:]
+        unmoved = content.shape[-1] - content_shift.shape[-1]
+        return content + pad(content_shift, (0, unmoved))
 
     def similarity(self, others: "News") -> Tensor:
         """Return products of content: [readers, impressions, these articles, the others]."""
         blocks = [(self, others)]
         if self._is_fixed and others._is_fixed:
-            values = (
-                self.numbers[0].numel() + others.numbers[0].numel()
-            ) * self.article_table.content.shape[1]
-            readers = max(
-                1, (CPU_BLOCK_VALUES if self.numbers.is_cpu else GPU_BLOCK_VALUES) // values
-            )
+            articles_per_reader = self.numbers[0].numel() + others.numbers[0].numel()
+            values_per_reader = articles_per_reader * self.article_table.content.shape[1]
+            block_values = CPU_BLOCK_VALUES if self.numbers.is_cpu else GPU_BLOCK_VALUES
+            readers = max(1, block_values // values_per_reader)
             blocks = list(zip(self._split(readers), others._split(readers), strict=True))
         products = [torch.einsum("rihd,ricd->rihc", a._factors(), b._factors()) for a, b in blocks]
         return torch.cat(products).float().contiguous()
 
     def kept(self, work_out: Callable[[], Kept]) -> Kept:
-        """Return what no trained weight affects, from an earlier round if there is a memo."""
+        """Return `work_out()`, or its result from an earlier round if there is a memo.
+
+        Use it only for what no trained weight affects.
+        """
         if self.memo is None:
             return work_out()
         if not self.memo:
@@ -118,14 +137,17 @@ class News:
         return cast(Kept, self.memo[0])
 
     def shifted(self, shift: Tensor) -> "News":
+        """Return these articles, with `shift` added to their vectors' first values."""
         return replace(self, shift=shift)
 
     @property
     def _is_fixed(self) -> bool:
+        """Whether the content is the table's own, and needs no gradient."""
         moved = self.shift is not None and self.shift.shape[-1] > 1
         return not (moved or self.article_table.content.requires_grad)
 
     def _factors(self) -> Tensor:
+        """Return the content, from the copy for products if that may be used."""
         if self.article_table.for_products is None or not self._is_fixed:
             return self.content()
         return embedding(self.numbers, self.article_table.for_products)

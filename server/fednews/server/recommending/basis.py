@@ -12,19 +12,24 @@ from fednews.shared.catalogue import BasisMap, basis_features
 ROW_SIZE = 0.4
 # Columns that few articles share are scaled down, or noise would give those articles a large bias.
 RIDGE = 0.03
+_K_MEANS_STEPS = 12
+_ROWS_AT_ONCE = 16_384  # bounds the memory that double precision takes
 
 
 def fit_basis(
     content: Tensor, categories: Tensor, known: int, components: int, topics: int
 ) -> BasisMap[Tensor]:
-    """Return the map from categories, leading components and topics to orthogonal columns."""
+    """Return the map from categories, leading components and topics to orthogonal columns.
+
+    `content` is [articles, dim]. The categories numbered below `known` each give a feature.
+    """
     components = min(components, content.shape[1])
     centres = topic_centres(content, topics)
     # Brings the three kinds of feature to about the same size.
-    gains = torch.tensor(
-        [1.0] * known + [math.sqrt(content.shape[1]) / 5] * components + [2.0] * len(centres),
-        device=content.device,
-    )
+    category_gains = [1.0] * known
+    component_gains = [math.sqrt(content.shape[1]) / 5] * components
+    topic_gains = [2.0] * len(centres)
+    gains = torch.tensor(category_gains + component_gains + topic_gains, device=content.device)
     indicators = categories[:, None] == torch.arange(known, device=content.device)
     features = torch.cat([indicators, *basis_features(content, components, centres)], 1)
     squares, axes = principal_axes(features * gains)
@@ -37,7 +42,8 @@ def fit_basis(
 
 def principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
     """Return the mean squares along the rows' principal axes, largest first, and the axes."""
-    gram = torch.stack([part.double().T @ part.double() for part in rows.split(16_384)]).sum(0)
+    parts = rows.split(_ROWS_AT_ONCE)
+    gram = torch.stack([part.double().T @ part.double() for part in parts]).sum(0)
     squares, axes = torch.linalg.eigh(gram / len(rows))
     # An axis's sign is arbitrary; fix it so that machines agree.
     axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
@@ -45,9 +51,15 @@ def principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def topic_centres(content: Tensor, count: int) -> Tensor:
-    """Run spherical k-means from evenly spaced articles, so that the result repeats."""
-    centres = content[:: max(1, len(content) // max(1, count))][:count]
-    for _ in range(12 if count else 0):
+    """Return the centres of up to `count` clusters of the articles: [clusters, dim].
+
+    This is spherical k-means. It starts from evenly spaced articles, so that the result repeats.
+    """
+    if not count:
+        return content[:0]
+    spacing = max(1, len(content) // count)
+    centres = content[::spacing][:count]
+    for _ in range(_K_MEANS_STEPS):
         nearest = (content @ centres.T).argmax(1)
         centres = normalize(centres.index_add(0, nearest, content))
     return centres

@@ -1,4 +1,4 @@
-"""All that a device computes: held vectors, moved by the round's adapter, into the user model."""
+"""The model that a device trains: the user model, on held vectors that an adapter moves."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,14 +12,17 @@ from fednews.shared.catalogue import MAX_CLICKS, Epoch
 
 
 class Batch(NamedTuple):
+    """Some readers' impressions, with articles as their numbers in an `ArticleTable`."""
+
     history: Tensor  # [readers, impressions or 1 for all of them, history]
     candidates: Tensor  # [readers, impressions, candidates]
     clicked: Tensor  # [readers, impressions, candidates]
     ages: Tensor | None = None  # of the candidates, in hours
     personal: Tensor | None = None  # [readers, impressions, size]
-    memo: list[object] | None = None
+    memo: list[object] | None = None  # where `News.kept` keeps its result between rounds
 
     def with_context(self, history: News, candidates: News) -> tuple[News, News]:
+        """Return the history and the candidates, with the batch's other inputs attached."""
         history = replace(history, personal=self.personal, memo=self.memo)
         return history, replace(candidates, ages=self.ages)
 
@@ -40,6 +43,7 @@ def click_losses(scores: Tensor, batch: Batch, loss: str = "pairwise") -> Tensor
 
     "pairwise" is a smooth 1 - AUC. "softmax" sets each click against all that were not clicked.
     """
+    # [readers, impressions, clicks]: where each click is, and 0 in is_click for a spare slot.
     is_click, places = batch.clicked.float().topk(min(MAX_CLICKS, scores.shape[-1]))
     is_skip = ((batch.candidates != ABSENT) & ~batch.clicked).float()
     if loss == "softmax":
@@ -54,14 +58,18 @@ def click_losses(scores: Tensor, batch: Batch, loss: str = "pairwise") -> Tensor
 
 
 class DeviceModel(nn.Module):
-    """The gradient of `adapter` is the news gradient, projected and scaled: (Bᵀ G P)ᵀ diag(s)."""
+    """The user model and the round's adapter: all the weights that a device has a gradient for.
+
+    The gradient of `adapter` is the news gradient, projected and scaled: (Bᵀ G P)ᵀ diag(s).
+    """
 
     def __init__(self, model: str, epoch: Epoch) -> None:
         super().__init__()
-        self.user = architecture(model).user(epoch.codes.shape[1])
+        self.user = architecture(model).user(epoch.vectors.dim)
         self.adapter = None
         if epoch.directions:
-            self.adapter = nn.Linear(epoch.basis.by_category.shape[1], epoch.directions, bias=False)
+            rank = epoch.basis.by_category.shape[1]
+            self.adapter = nn.Linear(rank, epoch.directions, bias=False)
         self.eval()
 
     def forward(self, article_table: ArticleTable, batch: Batch) -> Tensor:

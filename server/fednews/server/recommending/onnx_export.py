@@ -26,32 +26,45 @@ _ARTICLE_INPUTS = ["codes", "steps", "appeal", "categories"]
 
 
 class DeviceGraphs:
+    """What a device computes, as functions of plain tensors that can be exported.
+
+    The article inputs are the columns of `ArticleVectors`, each [impressions, slots, ...]. An
+    impression has slots for its history and then for its candidates.
+    """
+
     def __init__(self, publication: Publication, clip: float) -> None:
         epoch = publication.epoch
         self._model = DeviceModel(publication.model, epoch)
         self._basis = BasisMap(*map(torch.tensor, epoch.basis))
-        self._shape, self._dim, self._clip = publication.shape, epoch.codes.shape[1], clip
+        self._shape = publication.shape
+        self._dim = epoch.vectors.dim
+        self._clip = clip
 
     def export_score(self) -> bytes:
-        inputs = self._inputs(1, BLOCK)
+        """Return `score` as an ONNX file, for one history and BLOCK candidates."""
+        inputs = self._inputs(impressions=1, candidates=BLOCK)
         return _export(self.score, inputs, ["weights", *_ARTICLE_INPUTS])
 
     def export_update(self) -> bytes:
-        impressions, candidates = self._shape.impressions, self._shape.candidates
-        inputs = [*self._inputs(impressions, candidates), torch.zeros(impressions, candidates)]
+        """Return `update` as an ONNX file, for the publication's input shape."""
+        shape = self._shape
+        clicked = torch.zeros(shape.impressions, shape.candidates)
+        inputs = [*self._inputs(shape.impressions, shape.candidates), clicked]
         return _export(self.update, inputs, ["weights", *_ARTICLE_INPUTS, "clicked"])
 
     def score(self, weights: Tensor, *articles: Tensor) -> Tensor:
-        article_table, history, candidates = self._shelve(*articles)
-        return self._scores(
-            weights, article_table, Batch(history, candidates, candidates < 0)
-        ).flatten()
+        """Return the score of each candidate."""
+        article_table, history, candidates = self._as_table(*articles)
+        batch = Batch(history, candidates, clicked=candidates < 0)  # none is
+        return self._scores(weights, article_table, batch).flatten()
 
     def update(self, weights: Tensor, *inputs: Tensor) -> Tensor:
         """Return the clipped gradient of the reader's mean loss, then the quality counters."""
-        article_table, history, candidates = self._shelve(*inputs[:-1])
-        batch = Batch(history, candidates, inputs[-1][None] > 0)
-        filled = (inputs[-1].sum(-1) > 0).float().sum().clamp(min=1)
+        *articles, clicked = inputs
+        article_table, history, candidates = self._as_table(*articles)
+        batch = Batch(history, candidates, clicked=clicked[None] > 0)
+        # The loss is a mean over the impressions that the device has filled, not over all.
+        filled = (clicked.sum(-1) > 0).float().sum().clamp(min=1)
 
         def loss(weights: Tensor) -> tuple[Tensor, Tensor]:
             scores = self._scores(weights, article_table, batch)
@@ -62,31 +75,35 @@ class DeviceGraphs:
         gradient = gradient / (gradient.square().sum().sqrt() / self._clip).clamp(min=1)
         floor = article_table[history].similarity(article_table[candidates]).sum(-2)
         counts = counters(scores, floor, batch)
-        return torch.cat([gradient, counts * (COUNTER_SHARE * self._clip / math.sqrt(len(counts)))])
+        unit = COUNTER_SHARE * self._clip / math.sqrt(len(counts))
+        return torch.cat([gradient, counts * unit])
 
     def _inputs(self, impressions: int, candidates: int) -> list[Tensor]:
+        """Return zeros of the shapes and types of the weights and of the article inputs."""
         slots = (impressions, self._shape.history + candidates)
         length = sum(weight.numel() for weight in self._model.parameters())
         codes = torch.zeros(*slots, self._dim, dtype=torch.int8)
+        steps = torch.zeros(slots)
+        appeal = torch.zeros(slots)
         categories = torch.zeros(slots, dtype=torch.int32)
-        return [torch.zeros(length), codes, torch.zeros(slots), torch.zeros(slots), categories]
+        return [torch.zeros(length), codes, steps, appeal, categories]
 
-    def _shelve(self, *articles: Tensor) -> tuple[ArticleTable, Tensor, Tensor]:
-        """Each impression has slots for its history and then its candidates."""
+    def _as_table(self, *articles: Tensor) -> tuple[ArticleTable, Tensor, Tensor]:
+        """Return a table with a row for each slot, and the history's and candidates' numbers."""
         codes, steps, appeal, categories = (each.flatten(0, 1) for each in articles)
         content = codes.float() * steps[:, None]
         rows = self._basis.rows(content, categories.clamp(min=0).long())
         article_table = ArticleTable.of_parts(content, appeal, categories, rows)
-        numbers = (torch.arange(1, len(codes) + 1) * (categories >= 0)).view(
-            1, len(articles[0]), -1
-        )
-        return (
-            article_table,
-            numbers[..., : self._shape.history],
-            numbers[..., self._shape.history :],
-        )
+        # The mask makes an empty slot ABSENT, which is 0.
+        numbers = torch.arange(1, len(codes) + 1) * (categories >= 0)
+        impressions = len(articles[0])
+        numbers = numbers.view(1, impressions, -1)
+        history = numbers[..., : self._shape.history]
+        candidates = numbers[..., self._shape.history :]
+        return article_table, history, candidates
 
     def _scores(self, weights: Tensor, article_table: ArticleTable, batch: Batch) -> Tensor:
+        """Run the device model with these flat weights in place of its own."""
         named = dict(self._model.named_parameters())
         parts = weights.split([weight.numel() for weight in named.values()])
         given = {name: part.view_as(named[name]) for name, part in zip(named, parts, strict=True)}
@@ -95,13 +112,14 @@ class DeviceGraphs:
 
 
 def _export(function: Callable[..., Tensor], inputs: list[Tensor], names: list[str]) -> bytes:
-    table: dict[Any, Any] = dict(torch.export.default_decompositions().materialize())
+    """Trace a function on example inputs, and return it as an ONNX file with these input names."""
+    decompositions: dict[Any, Any] = dict(torch.export.default_decompositions().materialize())
     # Devices allow no Div, because whole numbers divided by zero can end a process.
     for division in (torch.ops.aten.div.Tensor, torch.ops.aten.div.Scalar):
-        table[division] = lambda a, b: a * (1 / b)
+        decompositions[division] = lambda a, b: a * (1 / b)
     # In onnxruntime, Exp is much faster than Pow.
-    table[torch.ops.aten.pow.Scalar] = lambda base, power: (power * math.log(base)).exp()
-    traced = make_fx(lambda *tensors: function(*tensors), table)(*inputs)
+    decompositions[torch.ops.aten.pow.Scalar] = lambda base, power: (power * math.log(base)).exp()
+    traced = make_fx(lambda *tensors: function(*tensors), decompositions)(*inputs)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     # The exporter saves the generator of any GPU that it sees, which would start CUDA.
     no_gpu = mock.patch.object(torch.cuda, "is_available", torch.cuda.is_initialized)

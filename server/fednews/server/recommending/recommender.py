@@ -25,12 +25,17 @@ WEIGHTS = "weights.safetensors"
 
 
 class ReaderVectors(NamedTuple):
+    """The vectors that a model has learned for particular readers."""
+
     readers: list[str]
-    vectors: Tensor
+    vectors: Tensor  # [readers, size]
 
 
 class Recommender(nn.Module):
-    """The first weights are public, and so follow from `seed` even in a run that has none."""
+    """A whole model: `news` gives articles their vectors, and `user` scores them for a reader.
+
+    The first weights are public, and so follow from `seed` even in a run that has none.
+    """
 
     def __init__(
         self,
@@ -41,10 +46,12 @@ class Recommender(nn.Module):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        self.model, self.max_history = model, max_history
+        self.model = model
+        self.max_history = max_history
         self.architecture = architecture(model)
         self.reader_vectors: ReaderVectors | None = None  # only if trained on pooled logs
-        self._reader, self._seed = reader, seed
+        self._text_reader = reader
+        self._seed = seed
         with seeded(seed, torch.device("cpu")):  # layers are made there, and then moved
             self.news: NewsSide = Tower(default, self.architecture, reader) if reader else default
             self.user = self.architecture.user(self.news.dim)
@@ -59,20 +66,23 @@ class Recommender(nn.Module):
         return encoded
 
     def restarted(self, saved: dict[str, Tensor]) -> "Recommender":
-        """Return an untrained one, with the centring and basis of these weights."""
+        """Return an untrained recommender, with the centring and basis of these weights."""
         own = self.news.default
         default = _default_news(own.encoder, own.categories, own.vector_step, saved)
-        return Recommender(self.model, default, self.max_history, self._reader, self._seed)
+        return Recommender(
+            self.model, default, self.max_history, reader=self._text_reader, seed=self._seed
+        )
 
     def copy(self) -> "Recommender":
-        """Return one with weights of its own, and the same frozen parts."""
+        """Return a recommender with weights of its own, and the same frozen parts."""
         twin = self.restarted(self.state_dict())
         twin.load_state_dict(self.state_dict())
         return twin
 
     def save(self, path: Path, provenance: dict[str, Any]) -> None:
         """Write the weights. `provenance` says what they were trained on, and how privately."""
-        default, tensors = self.news.default, self.state_dict()
+        tensors = self.state_dict()
+        default = self.news.default
         encoder = default.encoder
         description = {
             "model": self.model,
@@ -84,16 +94,19 @@ class Recommender(nn.Module):
             "precision": encoder.hardware.precision,
             "categories": default.categories,
             "vector_step": default.vector_step,
-            "text": self._reader and self._reader.description(),
+            "text": self._text_reader.description() if self._text_reader else None,
             "provenance": provenance,
         }
         if self.reader_vectors:
-            description["readers"], tensors["reader_vectors"] = self.reader_vectors
+            description["readers"] = self.reader_vectors.readers
+            tensors["reader_vectors"] = self.reader_vectors.vectors
         write_weights(path, description, tensors)
 
     @staticmethod
     def read(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        if not (path := folder / WEIGHTS).is_file():
+        """Return the description and the tensors of a run's weights, without building a model."""
+        path = folder / WEIGHTS
+        if not path.is_file():
             raise InputError(f"{folder} is not a run: {path} is missing")
         return read_weights(path)
 
@@ -113,21 +126,12 @@ class Recommender(nn.Module):
                 f"{folder} was trained with the model {description['model']}; "
                 "if you trust that code, give it as the model"
             )
-        name = encoder or description["encoder"]
-        # A run in fp32 is scored in fp32 everywhere, so that its figures repeat.
-        hardware = Hardware.choose(device, "fp32" if description["precision"] == "fp32" else "auto")
-        # Weights of format 1 were trained on the mean of the tokens, whatever the encoder declared.
-        as_declared = description["format"] > 1 and description["encoder_as_declared"]
-        text_encoder = open_encoder(name, description["encoder_layers"], hardware, as_declared)
-        if text_encoder.fingerprint != description["encoder_fingerprint"]:
-            raise InputError(
-                f"the files of {name} are not those that {folder} was trained with; "
-                "give a folder that holds the original as the encoder"
-            )
-        step, text = description["vector_step"], description["text"]
+        text_encoder = _trained_encoder(folder, description, device, encoder)
+        step = description["vector_step"]
         default = _default_news(text_encoder, description["categories"], step, weights)
         assert model
         reader = None
+        text = description["text"]
         if text and isinstance(text_encoder, TextEncoder):
             reader = TextReader.described(text_encoder, architecture(model).reads, text)
         recommender = cls(model, default, description["max_history"], reader)
@@ -155,8 +159,34 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
+def _trained_encoder(
+    folder: Path, description: dict[str, Any], device: str, moved_to: str | None
+) -> Encoder:
+    """Open the encoder that the run in `folder` was trained with, and check its files."""
+    name = moved_to or description["encoder"]
+    # A run in fp32 is scored in fp32 everywhere, so that its figures repeat.
+    precision = "fp32" if description["precision"] == "fp32" else "auto"
+    hardware = Hardware.choose(device, precision)
+    # Weights of format 1 were trained on the mean of the tokens, whatever the encoder declared.
+    as_declared = description["format"] > 1 and description["encoder_as_declared"]
+    encoder = open_encoder(name, description["encoder_layers"], hardware, as_declared)
+    if encoder.fingerprint != description["encoder_fingerprint"]:
+        raise InputError(
+            f"the files of {name} are not those that {folder} was trained with; "
+            "give a folder that holds the original as the encoder"
+        )
+    return encoder
+
+
 def _default_news(
     encoder: Encoder, categories: list[str], vector_step: float, saved: dict[str, Tensor]
 ) -> NewsModel:
+    """Return an untrained default news model, with the fixed tensors of any saved model."""
     fixed = {name.removeprefix("news.").removeprefix("floor."): t for name, t in saved.items()}
-    return NewsModel(encoder, categories, len(fixed["head.weight"]), vector_step, fixed)
+    return NewsModel(
+        encoder=encoder,
+        categories=categories,
+        directions=len(fixed["head.weight"]),
+        vector_step=vector_step,
+        fixed=fixed,
+    )

@@ -22,31 +22,38 @@ GROUP = 256
 
 
 class Tower(NewsSide):
-    """Its articles have no appeal. The default model, untrained, supplies the basis."""
+    """The news side of a model that has its own news encoder, such as NRMS.
+
+    Its articles have no appeal. `floor`, the default model left untrained, supplies the basis.
+    """
 
     def __init__(self, floor: NewsModel, architecture: Architecture, reader: TextReader) -> None:
         super().__init__()
         assert architecture.news
-        self.floor, self.reader = floor.requires_grad_(False), reader
-        self.dim, self.directions, self.vector_step = architecture.dim, 1 + architecture.dim, 0.0
+        self.floor = floor.requires_grad_(False)
+        self.reader = reader
+        self.dim = architecture.dim
+        self.directions = 1 + architecture.dim
+        self.vector_step = 0.0  # each article takes the finest step that a byte allows
         self._sizes = reader.sizes(floor)
         self.own = architecture.news(self._sizes)
         self.upper = reader.encoder.upper_layers() if reader.encoder_layers else None
 
     @property
     def default(self) -> NewsModel:
+        """The untrained default model."""
         return self.floor
 
     def encode(self, articles: Articles, progress: Progress = silent) -> EncodedText:
-        return self.reader.read(
-            articles, self.floor.encode(articles, progress), self._sizes, progress
-        )
+        """Turn these articles' text into the news encoder's inputs."""
+        floor = self.floor.encode(articles, progress)
+        return self.reader.read(articles, floor, self._sizes, progress)
 
     def pretrain(self, encoded: Encoded) -> None:
         """If the encoder has a loss of its own, descend that on the catalogue, which is public."""
         assert isinstance(encoded, EncodedText)
         if loss := getattr(self.own, "pretraining_loss", None):
-            optimiser = torch.optim.Adam(self.own.parameters(), 1e-3)
+            optimiser = torch.optim.Adam(self.own.parameters(), lr=1e-3)
             for articles in torch.randint(len(encoded.ids), (PRETRAINING_STEPS, GROUP)):
                 loss(Text(encoded.table, articles.to(encoded.categories.device))).backward()
                 optimiser.step()
@@ -59,6 +66,7 @@ class Tower(NewsSide):
         width: int | None = None,
         personal: Tensor | None = None,
     ) -> Tensor:
+        """Return these articles' vectors, or only their first `width` values."""
         assert isinstance(encoded, EncodedText)
         if articles.dim() == 1 and len(articles) > GROUP:
             order = encoded.states.lengths[articles].argsort(stable=True)
@@ -76,6 +84,7 @@ class Tower(NewsSide):
         return pad(content, (1, 0))[..., :width]
 
     def epoch(self, encoded: Encoded) -> Epoch:
+        """Return the present vectors as devices hold them, with the floor's rows of the basis."""
         assert encoded.basis_rows is not None
         rows = encoded.basis_rows.cpu().numpy().astype(np.float16)
         return replace(super().epoch(encoded), basis_rows=rows)

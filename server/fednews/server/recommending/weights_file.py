@@ -29,14 +29,14 @@ def read_weights(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
             metadata = file.metadata() or {}
             description = json.loads(metadata["fednews"])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        found = description["format"]
+        version = description["format"]
     except (SafetensorError, KeyError, ValueError, TypeError) as error:
         raise InputError(f"{path} is damaged, or was not written by fednews") from error
-    if found not in range(1, FORMAT + 1):
-        raise InputError(f"{path} has format {found}; upgrade fednews")
-    if found > 1 and metadata.get("sha256") != _checksum(metadata["fednews"], tensors):
+    if version not in range(1, FORMAT + 1):
+        raise InputError(f"{path} has format {version}; upgrade fednews")
+    if version > 1 and metadata.get("sha256") != _checksum(metadata["fednews"], tensors):
         raise InputError(f"{path} is damaged: its contents do not match its checksum")
-    if found == 1 and any(map(_has_lost_values, tensors.items())):
+    if version == 1 and any(_has_lost_values(name, tensor) for name, tensor in tensors.items()):
         raise InputError(f"{path} is damaged: a part of it has been overwritten")
     return description, tensors
 
@@ -49,13 +49,15 @@ def _checksum(description: str, tensors: dict[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
-def _has_lost_values(named: tuple[str, Tensor]) -> bool:
-    """With no checksum, check what must be true of any model: these vectors have length 1."""
-    name, tensor = named
-    if not name.endswith((".components", ".topic_centres")):
-        return False
-    lengths = tensor.norm(dim=0 if name.endswith(".components") else 1)
-    # A catalogue with one distinct title has no direction to find, and its centres are all zero.
-    if name.endswith(".topic_centres") and not lengths.any():
+def _has_lost_values(name: str, tensor: Tensor) -> bool:
+    """Whether vectors that have length 1 in any model do not. It stands in for a checksum."""
+    if name.endswith(".components"):
+        lengths = tensor.norm(dim=0)
+    elif name.endswith(".topic_centres"):
+        lengths = tensor.norm(dim=1)
+        # A catalogue with one distinct title has no direction to find, so its centres are zero.
+        if not lengths.any():
+            return False
+    else:
         return False
     return not torch.allclose(lengths, torch.ones_like(lengths), atol=1e-3)

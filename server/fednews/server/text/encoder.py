@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,13 +14,14 @@ from torch import Tensor, nn
 from fednews.server.hardware import Hardware
 from fednews.server.text import encoder_files
 from fednews.server.text.encoding_cache import Encoding, EncodingCache
-from fednews.server.text.pooling import Declaration, Pooling
+from fednews.server.text.pooling import Declaration, TokenPooling
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 
 MAX_TOKENS = 64
 BATCH_TOKENS = 2048
+LARGE_BATCH_TOKENS = 16 * BATCH_TOKENS  # on a GPU, or where no layer is run
 # The share of a catalogue's titles that the tokenizer may fail to read.
 MAX_UNREADABLE = 0.2
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -31,8 +32,8 @@ class States:
     """What the frozen layers give: a row for each token, or one for each text if all are frozen."""
 
     rows: Tensor  # [rows, width]
-    starts: Tensor  # [texts]
-    lengths: Tensor  # [texts]
+    starts: Tensor  # [texts]: each one's first row
+    lengths: Tensor  # [texts]: each one's number of rows
     unreadable: Sequence[str] = ()  # texts that were mostly unknown tokens, and so look alike
 
     def padded(self, texts: Tensor) -> tuple[Tensor, Tensor]:
@@ -40,7 +41,13 @@ class States:
         lengths = self.lengths[texts]
         steps = torch.arange(max(1, int(lengths.max())), device=texts.device)
         present = steps < lengths[..., None]
-        return self.rows[(self.starts[texts][..., None] + steps) * present], present
+        places = self.starts[texts][..., None] + steps
+        return self.rows[places * present], present  # the mask points padding at the first row
+
+
+class _Loaded(NamedTuple):
+    tokenizer: Any
+    model: Any
 
 
 class TextEncoder:
@@ -62,10 +69,11 @@ class TextEncoder:
         self._by_token = trainable_layers > 0
 
     def __deepcopy__(self, _: object) -> "TextEncoder":
+        """Let copies of a model share the encoder, which never changes."""
         return self
 
     def by_token(self, trainable_layers: int) -> "TextEncoder":
-        """Return one whose frozen layers give a row for each token, even if they are all frozen."""
+        """Return the same encoder, but giving a row for each token even if no layer is trained."""
         twin = TextEncoder(str(self._folder), trainable_layers, self.hardware, self.as_declared)
         twin.name = self.name
         twin._by_token = True
@@ -73,7 +81,8 @@ class TextEncoder:
 
     def require_readable(self, states: States) -> None:
         """Refuse a catalogue in a language or a script that the tokenizer does not have."""
-        unreadable, titles = len(states.unreadable), len(states.lengths)
+        unreadable = len(states.unreadable)
+        titles = len(states.lengths)
         if unreadable > MAX_UNREADABLE * titles:
             other = "intfloat/multilingual-e5-base" if self.name == MULTILINGUAL else MULTILINGUAL
             raise InputError(
@@ -82,6 +91,7 @@ class TextEncoder:
             )
 
     def token_table(self) -> Tensor:
+        """Return the encoder's input vector for each token of its vocabulary: [tokens, width]."""
         table: Tensor = self._model.get_input_embeddings().weight.detach()
         return table
 
@@ -90,7 +100,7 @@ class TextEncoder:
     ) -> tuple[list[list[int]], list[list[tuple[int, int]]]]:
         """Return each text's rows of the token table, and where in the text they are."""
         options = {"add_special_tokens": False, "return_offsets_mapping": True}
-        found = self._loaded[0](texts, truncation=True, max_length=limit, **options)
+        found = self._loaded.tokenizer(texts, truncation=True, max_length=limit, **options)
         return found["input_ids"], found["offset_mapping"]
 
     def states_of(self, articles: Articles, progress: Progress) -> States:
@@ -98,17 +108,8 @@ class TextEncoder:
         return self.frozen(articles.titles, progress)
 
     def frozen(self, texts: list[str], progress: Progress = silent) -> States:
-        """Run the frozen layers on the texts that they have not yet seen."""
-        cut = self.trainable_layers or ("tokens" if self._by_token else 0)
-        reading = "mean" if self._declared == Declaration() else "declared"
-        cache = EncodingCache(f"{self.fingerprint}-{reading}-{cut}-{self.hardware.precision}")
-        distinct = list(dict.fromkeys(texts))
-        known = cache.get(distinct)
-        if missing := [text for text in distinct if text not in known]:
-            for batch in progress(self._batches(missing), "Encoding articles"):
-                encodings = self._encode(batch)
-                cache.put(encodings)
-                known |= encodings
+        """Return the frozen layers' output for these texts. Only those not in the cache are run."""
+        known = self._encodings(texts, progress)
         width = known[texts[0]].width
         data = bytearray().join(known[text].rows for text in texts)
         rows = torch.frombuffer(data, dtype=torch.float32).view(-1, width)
@@ -122,7 +123,7 @@ class TextEncoder:
         )
 
     def upper_layers(self) -> "UpperLayers":
-        """Return a copy of the layers that are trained."""
+        """Return a copy of the layers that are trained, if they can be run apart from the rest."""
         model = copy.deepcopy(self._model)
         upper = UpperLayers(model, self.trainable_layers, self._pooling, self.hardware)
         tokens = torch.tensor(self._tokenize(["A short headline"]), device=self.hardware.device)
@@ -137,11 +138,32 @@ class TextEncoder:
             raise refusal
         return upper
 
+    def _encodings(self, texts: list[str], progress: Progress) -> dict[str, Encoding]:
+        cache = EncodingCache(self._cache_key())
+        distinct = list(dict.fromkeys(texts))
+        known = cache.get(distinct)
+        missing = [text for text in distinct if text not in known]
+        if missing:
+            for batch in progress(self._batches(missing), "Encoding articles"):
+                encodings = self._encode(batch)
+                cache.put(encodings)
+                known |= encodings
+        return known
+
+    def _cache_key(self) -> str:
+        """Return a name for everything, beside the text, that an encoding depends on."""
+        cut = str(self.trainable_layers)
+        if self._by_token and not self.trainable_layers:
+            cut = "tokens"
+        reading = "mean" if self._declared == Declaration() else "declared"
+        return f"{self.fingerprint}-{reading}-{cut}-{self.hardware.precision}"
+
     def _batches(self, texts: list[str]) -> list[dict[str, list[int]]]:
+        """Return the texts with their tokens, in batches whose texts are all of one length."""
         by_length = defaultdict(list)
         for text, tokens in zip(texts, self._tokenize(texts), strict=True):
             by_length[len(tokens)].append((text, tokens))
-        limit = BATCH_TOKENS * (16 if self.hardware.device.type == "cuda" else 1)
+        limit = LARGE_BATCH_TOKENS if self.hardware.device.type == "cuda" else BATCH_TOKENS
         return [
             dict(group[start : start + limit // length])
             for length, group in by_length.items()
@@ -167,54 +189,65 @@ class TextEncoder:
 
     def _is_readable(self, text: str, tokens: list[int]) -> bool:
         """Whether at most half of the text is in a script that the tokenizer lacks."""
-        unknown = self._loaded[0].unk_token_id
+        unknown = self._loaded.tokenizer.unk_token_id
         if unknown not in tokens or text.isascii():
             return True
-        text = text.lower() if self._declared.lower_case else text
+        if self._declared.lower_case:
+            text = text.lower()
         [ids], [spans] = self.pieces([text], MAX_TOKENS)
         pieces = [text[start:stop] for start, stop in spans]
-        lost = [p for p, id_ in zip(pieces, ids, strict=True) if id_ == unknown and not p.isascii()]
+        lost = [
+            piece
+            for piece, id_ in zip(pieces, ids, strict=True)
+            if id_ == unknown and not piece.isascii()
+        ]
         return 2 * sum(map(len, lost)) <= sum(map(len, pieces))
 
     def _tokenize(self, texts: list[str]) -> list[list[int]]:
         limit = MAX_TOKENS + self._prompt_tokens
         limit = min(limit, getattr(self._model.config, "max_position_embeddings", limit))
         prepared = [self._declared.prepared(text) for text in texts]
-        tokens = self._loaded[0](prepared, truncation=True, max_length=limit)["input_ids"]
+        tokenizer = self._loaded.tokenizer
+        tokens = tokenizer(prepared, truncation=True, max_length=limit)["input_ids"]
         return [ids or [0] for ids in tokens]  # some tokenizers give nothing for an empty title
 
     @cached_property
     def _prompt_tokens(self) -> int:
-        """The tokens that stand before a title's own, if there is a prompt."""
+        """The number of tokens that stand before a title's own, if there is a prompt."""
         if not self._declared.prompt:
             return 0
-        tokenizer = self._loaded[0]
+        tokenizer = self._loaded.tokenizer
         ids = tokenizer(self._declared.prepared(""))["input_ids"]
         return len(ids) - 1 if ids[-1] in tokenizer.all_special_ids else len(ids)
 
     @cached_property
-    def _pooling(self) -> Pooling:
+    def _pooling(self) -> TokenPooling:
         return self._declared.pooling(self._prompt_tokens, self.hardware.device)
 
     @property
     def _model(self) -> Any:
-        return self._loaded[1]
+        return self._loaded.model
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
+    def _loaded(self) -> _Loaded:
         tokenizer, model = encoder_files.load(self.name, self._folder)
-        if self.trainable_layers > (layers := model.config.num_hidden_layers):
+        layers = model.config.num_hidden_layers
+        if self.trainable_layers > layers:
             raise InputError(f"encoder_layers is too large: {self.name} has {layers} layers")
-        return tokenizer, model.to(self.hardware.device)
+        return _Loaded(tokenizer, model.to(self.hardware.device))
 
 
 class UpperLayers(nn.Module):
     """The top of an encoder. Only these layers are parameters, and only they are saved."""
 
-    def __init__(self, model: Any, count: int, pooling: Pooling, hardware: Hardware) -> None:
+    def __init__(self, model: Any, count: int, pooling: TokenPooling, hardware: Hardware) -> None:
         super().__init__()
         depth = model.config.num_hidden_layers
-        stacks = [m for m in model.modules() if isinstance(m, nn.ModuleList) and len(m) == depth]
+        stacks = [
+            module
+            for module in model.modules()
+            if isinstance(module, nn.ModuleList) and len(module) == depth
+        ]
         if not stacks:
             raise InputError("this encoder has no stack of layers; set encoder_layers to 0")
         self.layers = stacks[0].requires_grad_()
@@ -237,16 +270,23 @@ class UpperLayers(nn.Module):
         return self._pooling(*self.tokens(states, texts))
 
     def tokens(self, states: States, texts: Tensor) -> tuple[Tensor, Tensor]:
-        """As `States.padded`, after these layers. No padding passes through them."""
+        """Return each token's output, [*texts.shape, longest, width], and which are present.
+
+        Texts are run in groups of one length, so no padding passes through the layers.
+        """
         distinct, places = texts.unique(return_inverse=True)
-        lengths, outputs, order = states.lengths[distinct], [], []
+        lengths = states.lengths[distinct]
         longest = int(lengths.max())
+        outputs = []
+        order = []
         for length in lengths.unique().tolist():
             group = (lengths == length).nonzero()[:, 0]
+            inputs, _ = states.padded(distinct[group])
             with self._hardware.autocast():
-                output = self.model_output(states.padded(distinct[group])[0])
+                output = self.model_output(inputs)
             outputs.append(nn.functional.pad(output.float(), (0, 0, 0, longest - length)))
             order.append(group)
         present = torch.arange(longest, device=texts.device) < lengths[places][..., None]
         rows = torch.cat(order).argsort()[places]
-        return torch.cat(outputs).index_select(0, rows.flatten()).unflatten(0, rows.shape), present
+        tokens = torch.cat(outputs).index_select(0, rows.flatten())
+        return tokens.unflatten(0, rows.shape), present

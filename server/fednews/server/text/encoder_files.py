@@ -34,7 +34,7 @@ def fetch(name: str) -> Path:
 
 
 def fingerprint(folder: Path, module_files: Iterable[Path] = ()) -> str:
-    """Hash the files themselves: a name or a folder may come to hold another model."""
+    """Return a hash of the encoder's files: a name or a folder may come to hold another model."""
     if not any(folder.glob("model*.safetensors")):
         raise InputError(f"the encoder in {folder} has no model.safetensors")
     digest = hashlib.sha256()
@@ -73,8 +73,20 @@ def load(name: str, folder: Path) -> tuple[Any, Any]:
     # Without dropout: a round passes through the layers twice, and both must agree.
     model.eval().requires_grad_(False)
     _require_text_encoder(name, model)
+    _require_complete(name, tokenizer, model, report["missing_keys"])
+    return tokenizer, model
+
+
+def first_line(error: Exception) -> str:
+    """Return the start of a library's message, which may run to pages."""
+    return str(error).strip().split("\n", maxsplit=1)[0]
+
+
+def _require_complete(name: str, tokenizer: Any, model: Any, missing_keys: Iterable[str]) -> None:
+    """Refuse an encoder that lacks weights or a vocabulary, or whose two halves do not match."""
     # The pooler is a layer on top of the first token, which is never run here.
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+    missing = sorted(key for key in missing_keys if "pooler" not in key)
+    if missing:
         raise InputError(
             f"the encoder {name} lacks {len(missing):,} of its weights, such as {missing[0]}"
         )
@@ -82,16 +94,13 @@ def load(name: str, folder: Path) -> tuple[Any, Any]:
         raise InputError(f"the encoder {name} lacks its tokenizer's files, such as tokenizer.json")
     if max(tokenizer.get_vocab().values()) >= model.get_input_embeddings().num_embeddings:
         raise InputError(f"the tokenizer of {name} has tokens that its model lacks")
-    return tokenizer, model
-
-
-def first_line(error: Exception) -> str:
-    """Return the start of a library's message, which may run to pages."""
-    return str(error).strip().partition("\n")[0]
 
 
 def _require_text_encoder(name: str, model: Any) -> None:
-    """Try the model, because nothing in its files says whether it gives a vector for each token."""
+    """Refuse a model that does not give a vector for each token.
+
+    The model is tried, because nothing in its files says.
+    """
     refusal = InputError(
         f"{name} is a {type(model).__name__}, which is not a plain text encoder; "
         "give one of the kind of BERT, or a sentence-transformers model"

@@ -25,14 +25,15 @@ class Encoding(NamedTuple):
     @property
     def checksum(self) -> int:
         """A check of all fields, because SQLite does not notice damage inside a value."""
-        return zlib.crc32(self.rows, 2 * self.width + self.is_readable)
+        start = 2 * self.width + (1 if self.is_readable else 0)
+        return zlib.crc32(self.rows, start)
 
 
 class EncodingCache:
-    """One SQLite file for each `key`, so runs can share it and an interrupted one loses little.
+    """Texts' encodings, in one SQLite file for each `key`.
 
-    A cache only saves time, so no failure of it ends a run. A damaged file is replaced, and one
-    that cannot be written is left as it is.
+    Runs can share it, and an interrupted one loses little. A cache only saves time, so no failure
+    of it ends a run. A damaged file is replaced, and one that cannot be written is left as it is.
     """
 
     def __init__(self, key: str) -> None:
@@ -40,15 +41,16 @@ class EncodingCache:
         self._is_writable = True
 
     def get(self, texts: Iterable[str]) -> dict[str, Encoding]:
-        """Return the encodings that are held whole."""
+        """Return the encodings of those texts that the cache holds undamaged."""
         query = "SELECT rows, width, is_readable, checksum FROM encodings WHERE text = ?"
         found = {}
         try:
             with self._transaction() as db:
                 for text in texts:
                     if row := db.execute(query, (text,)).fetchone():
-                        encoding = Encoding(*row[:3])
-                        if encoding.checksum == row[3]:
+                        *fields, checksum = row
+                        encoding = Encoding(*fields)
+                        if encoding.checksum == checksum:
                             found[text] = encoding
         except (sqlite3.OperationalError, OSError):
             pass  # `put` will meet the same trouble, and report it

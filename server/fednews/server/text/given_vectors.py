@@ -24,7 +24,7 @@ class GivenVectors:
 
     @property
     def fingerprint(self) -> str:
-        """There are no files to tell apart."""
+        """The encoder's name, since it has no files to hash."""
         return self.name
 
     def states_of(self, articles: Articles, progress: Progress) -> States:
@@ -39,7 +39,7 @@ class GivenVectors:
         return States(rows, starts=places, lengths=torch.ones_like(places))
 
     def require_readable(self, states: States) -> None:
-        """Any catalogue is, since no text is read."""
+        """Accept any catalogue, since no text is read."""
 
 
 Encoder = TextEncoder | GivenVectors

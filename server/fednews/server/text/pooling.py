@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -14,28 +14,37 @@ from fednews.shared.errors import InputError
 _KNOWN_MODULES = ("Pooling", "Dense", "LayerNorm", "Dropout", "Normalize")
 
 
+class DeclaredModule(NamedTuple):
+    """One sentence-transformers module that follows the transformer."""
+
+    kind: str  # the name of its class
+    folder: Path
+
+
 @dataclass(frozen=True)
 class Declaration:
     """What sentence-transformers would do around the transformer. The default is a plain mean."""
 
     prompt: str = ""
     lower_case: bool = False
-    modules: tuple[tuple[str, Path], ...] = ()  # each one's class and folder
+    modules: tuple[DeclaredModule, ...] = ()
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        """Read it without the library, whose import a run with cached titles never needs."""
+        """Return what an encoder's folder declares.
+
+        It is read without the library, which a run with cached titles never has to import.
+        """
         if not (folder / "modules.json").is_file():
             return cls()
         try:
-            listed = _json(folder / "modules.json")[1:]  # the first is the transformer
-            modules = [(each["type"].rpartition(".")[2], folder / each["path"]) for each in listed]
+            modules = _listed_modules(folder)
             settings = _json(folder / "config_sentence_transformers.json", missing_ok=True)
             prompt = settings.get("prompts", {}).get(settings.get("default_prompt_name")) or ""
             transformer = _json(folder / "sentence_bert_config.json", missing_ok=True)
             lower_case = bool(transformer.get("do_lower_case"))
             # Every vector is scaled to length 1 later.
-            while modules and modules[-1][0] == "Normalize":
+            while modules and modules[-1].kind == "Normalize":
                 modules.pop()
             if not prompt and len(modules) == 1 and _is_mean(*modules[0]):
                 modules = []
@@ -61,14 +70,18 @@ class Declaration:
         text = self.prompt + text
         return text.lower() if self.lower_case else text
 
-    def pooling(self, prompt_tokens: int, device: torch.device) -> "Pooling":
-        """Load the modules."""
-        return Pooling(nn.Sequential(*map(_load, self.modules)).to(device), prompt_tokens)
+    def pooling(self, prompt_tokens: int, device: torch.device) -> "TokenPooling":
+        """Load the declared modules onto `device`."""
+        modules = nn.Sequential(*map(_load, self.modules))
+        return TokenPooling(modules.to(device), prompt_tokens)
 
 
 @dataclass(frozen=True)
-class Pooling:
-    """The loaded modules. They are frozen, and so are no part of a run's weights."""
+class TokenPooling:
+    """The step from a text's tokens to its vector: the declared modules, or else a mean.
+
+    The modules are frozen, and so are no part of a run's weights.
+    """
 
     modules: nn.Sequential
     prompt_tokens: int
@@ -86,7 +99,15 @@ class Pooling:
         return pooled.float().view(*tokens.shape[:-2], -1)
 
 
-def _load(module: tuple[str, Path]) -> nn.Module:
+def _listed_modules(folder: Path) -> list[DeclaredModule]:
+    modules = []
+    for entry in _json(folder / "modules.json")[1:]:  # the first is the transformer
+        _, _, kind = entry["type"].rpartition(".")
+        modules.append(DeclaredModule(kind, folder / entry["path"]))
+    return modules
+
+
+def _load(module: DeclaredModule) -> nn.Module:
     from sentence_transformers.sentence_transformer import modules
 
     kind, folder = module
@@ -102,6 +123,7 @@ def _json(path: Path, missing_ok: bool = False) -> Any:
 
 
 def _is_mean(kind: str, folder: Path) -> bool:
+    """Whether a module only takes the mean of the tokens."""
     if kind != "Pooling":
         return False
     config = _json(folder / "config.json")

@@ -19,14 +19,19 @@ TYPICAL_VALUE = 0.4
 
 
 class Words(NamedTuple):
+    """Some texts, split into words that are rows of a table of vectors."""
+
     table: Tensor  # [words, width]
     rows: list[list[int]]  # of the table, for each text
     spans: list[list[tuple[int, int]]]  # where those words are in the text
 
 
 class TokenTable:
+    """Word vectors from an encoder's own tokens, centred and scaled to be like GloVe's."""
+
     def __init__(self, encoder: TextEncoder) -> None:
-        self._encoder, self.fingerprint = encoder, encoder.fingerprint
+        self._encoder = encoder
+        self.fingerprint = encoder.fingerprint
 
     @cached_property
     def _table(self) -> Tensor:
@@ -34,11 +39,16 @@ class TokenTable:
         return (table - table.mean(0)) * (TYPICAL_VALUE / table.std(0).mean())
 
     def split(self, texts: Sequence[str], limit: int) -> Words:
-        return Words(self._table, *self._encoder.pieces(list(texts), limit))
+        """Return the first `limit` tokens of each text."""
+        rows, spans = self._encoder.pieces(list(texts), limit)
+        return Words(self._table, rows, spans)
 
 
 class WordFile:
-    """Words are matched in lower case, and one that the file lacks has zeros."""
+    """Word vectors from a file in GloVe's format.
+
+    Words are matched in lower case, and one that the file lacks has zeros.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -49,15 +59,16 @@ class WordFile:
         self.fingerprint = hashlib.sha256(start).hexdigest()[:24]
 
     def split(self, texts: Sequence[str], limit: int) -> Words:
+        """Return the first `limit` words of each text, with a table of only those words."""
         found = [list(re.finditer(r"\w+|[^\w\s]", text))[:limit] for text in texts]
-        wanted = {word[0].lower() for words in found for word in words}
+        wanted = {word.group().lower() for words in found for word in words}
         try:
             with self._path.open(encoding="utf-8-sig") as file:
                 rows, table = read_vectors(file, self._path, wanted)
         except UnicodeDecodeError as error:
             raise InputError(f"{self._path} is not UTF-8 text in GloVe's format") from error
         return Words(
-            torch.from_numpy(table),
-            [[rows.get(word[0].lower(), 0) for word in words] for words in found],
-            [[word.span() for word in words] for words in found],
+            table=torch.from_numpy(table),
+            rows=[[rows.get(word.group().lower(), 0) for word in words] for words in found],
+            spans=[[word.span() for word in words] for words in found],
         )

@@ -1,4 +1,4 @@
-"""Counters that ride in the noised vector, and tell the operator whether the model works."""
+"""Counters that are summed and noised with the gradient, to show whether the model works."""
 
 import math
 from dataclasses import dataclass
@@ -16,10 +16,14 @@ COUNTERS = 3
 COUNTER_SHARE = 0.3
 # A reader's gain in AUC is cut to this, which quarters the noise on the mean gain.
 MAX_GAIN = 0.25
+_DEVIATIONS_FOR_95_PERCENT = 1.96
 
 
 def counters(scores: Tensor, floor: Tensor, batch: Batch) -> Tensor:
-    """Return, each from -1 to 1: whether a reader has data, the floor's AUC, the model's gain."""
+    """Return one reader's counters: whether they have data, the floor's AUC, the model's gain.
+
+    Each is from -1 to 1. `scores` are the model's and `floor` the floor's, for the same batch.
+    """
     has_data = _pairs(batch).sum().clamp(max=1)
     base = centred_auc(floor, batch)
     gain = ((centred_auc(scores, batch) - base) / (2 * MAX_GAIN)).clamp(-1, 1)
@@ -43,9 +47,12 @@ def _pairs(batch: Batch) -> Tensor:
 
 @dataclass(frozen=True)
 class Quality:
-    """Means over the devices that had something to train on. Margins are 95%, of the noise."""
+    """What a round's counters say, as means over the devices that had something to train on.
 
-    with_data: float
+    The margins are 95% intervals for the noise alone.
+    """
+
+    with_data: float  # the share of devices
     floor_auc: float
     model_auc: float
     auc_margin: float
@@ -56,10 +63,13 @@ class Quality:
         """Return what a round's mean vector says, or None if it is lost in the noise."""
         unit = COUNTER_SHARE * clip / math.sqrt(COUNTERS)
         active, base, gain = (mean[-COUNTERS:] / unit).tolist()
-        margin = 1.96 * noise / unit
+        margin = _DEVIATIONS_FOR_95_PERCENT * noise / unit
         if active <= 2 * margin:
             return None
-        base, gain, margin = base / active, gain / active, margin / active
+        # From means over all devices to means over those with data.
+        base /= active
+        gain /= active
+        margin /= active
         floor = (1 + base) / 2
         return cls(
             with_data=min(active, 1.0),

@@ -1,15 +1,15 @@
-"""A file of the catalogue: some articles' headlines and vectors."""
+"""A bundle is one file of the catalogue: some articles' headlines and vectors."""
 
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import pairwise
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fednews.shared.article_vectors import ArticleVectors
 from fednews.shared.errors import RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.gateway.calls import MAX_FILE_BYTES, parse
@@ -17,10 +17,13 @@ from fednews.shared.gateway.calls import MAX_FILE_BYTES, parse
 MAX_LIVE_ARTICLES = 200_000
 MAX_DIM = 2048
 LAST_SECOND = 2**33  # in the 23rd century
+_TEXT_FIELDS = 4  # an article's id, title, category and URL
 
 
 @dataclass(frozen=True)
 class Article:
+    """One article, as an operator publishes it and a feed shows it."""
+
     id: str
     title: str
     category: str = ""
@@ -35,45 +38,16 @@ class ArticleWithVector(Article):
     vector: bytes = field(default=b"", repr=False)  # float32
 
 
-class Vectors(NamedTuple):
-    """The graphs' inputs, with a row for each article. An empty row has the category -1."""
-
-    codes: NDArray[np.int8]  # [..., dim]
-    steps: NDArray[np.floating]
-    appeal: NDArray[np.floating]
-    categories: NDArray[np.int32]
-
-    @classmethod
-    def empty(cls, count: int, dim: int) -> "Vectors":
-        steps, appeal = np.zeros((2, count), np.float32)
-        return cls(np.zeros((count, dim), np.int8), steps, appeal, np.full(count, -1, np.int32))
-
-    def take(self, rows: Any) -> "Vectors":
-        return Vectors(*(array[rows] for array in self))
-
-    def put(self, rows: Any, source: "Vectors") -> None:
-        self.codes[rows], self.steps[rows], self.appeal[rows], self.categories[rows] = source
-
-    def pack(self) -> bytes:
-        """Column by column, so that values of like size are together and compress well."""
-        floats = np.concatenate([self.steps, self.appeal]).astype("<f2")
-        return self.codes.T.tobytes() + floats.tobytes() + self.categories.astype("<i4").tobytes()
-
-    @classmethod
-    def unpack(cls, data: bytes, count: int, dim: int) -> "Vectors":
-        if len(data) != count * (dim + 8):
-            raise RefusalError("a catalogue file does not have the vectors that its manifest says")
-        codes = np.frombuffer(data, np.int8, count * dim).reshape(dim, count).T
-        steps, appeal = np.frombuffer(data, "<f2", 2 * count, count * dim).reshape(2, count)
-        return cls(codes, steps, appeal, np.frombuffer(data, "<i4", count, count * (dim + 4)))
-
-
 class Bundle:
-    """Text stays packed, because 50,000 articles would take 15 MB as Python strings."""
+    """One file of the catalogue, decoded and held in memory.
+
+    Text stays packed, because 50,000 articles would take 15 MB as Python strings.
+    """
 
     def __init__(self, content: bytes, count: int, dim: int) -> None:
         headlines, vectors = decode_bundle(content, count, dim)
-        self.vectors = Vectors.empty(count, dim)
+        # A copy, to have the layout and the types that the graphs take.
+        self.vectors = ArticleVectors.empty(count, dim)
         self.vectors.put(slice(None), vectors)
         self.hashes = id_hashes(headlines.ids)
         self.published = np.array(headlines.published, np.int64).clip(0, LAST_SECOND)
@@ -82,23 +56,31 @@ class Bundle:
         self._text = b"".join(fields)
         self._offsets = np.cumsum([0, *map(len, fields)], dtype=np.int32)
 
-    def article(self, i: int) -> Article:
-        spans = pairwise(self._offsets[4 * i : 4 * i + 5].tolist())
+    def article(self, row: int) -> Article:
+        """Return the article in this row of the file."""
+        first = _TEXT_FIELDS * row
+        spans = pairwise(self._offsets[first : first + _TEXT_FIELDS + 1].tolist())
         id_, title, category, url = (self._text[start:stop].decode() for start, stop in spans)
-        return Article(id_, title, category, url, datetime.fromtimestamp(self.published[i], UTC))
+        published = datetime.fromtimestamp(self.published[row], UTC)
+        return Article(id=id_, title=title, category=category, url=url, published=published)
 
     @staticmethod
     def live(entry: pb.Manifest.Entry) -> NDArray[np.bool_]:
+        """Return, for each article of a file, whether the manifest has not retired it."""
         retired = np.frombuffer(entry.retired or b"\0", np.uint8)
         return np.asarray(np.unpackbits(retired, count=entry.articles, bitorder="little") == 0)
 
 
 def id_hashes(ids: Sequence[str]) -> NDArray[np.int64]:
-    """Of 64 bits, so that two ids in the largest catalogue meet about once in 200 million."""
+    """Return a hash of each id, which is valid only within this process.
+
+    It has 64 bits, so two ids in the largest catalogue collide about once in 200 million.
+    """
     return np.fromiter(map(hash, ids), np.int64, len(ids))
 
 
-def encode_bundle(articles: Sequence[Article], vectors: Vectors) -> bytes:
+def encode_bundle(articles: Sequence[Article], vectors: ArticleVectors) -> bytes:
+    """Return the compressed file that holds these articles and their vectors."""
     headlines = pb.Headlines(
         ids=[article.id for article in articles],
         titles=[article.title for article in articles],
@@ -114,16 +96,18 @@ def encode_bundle(articles: Sequence[Article], vectors: Vectors) -> bytes:
     ).SerializeToString()
 
 
-def decode_bundle(data: bytes, count: int, dim: int) -> tuple[pb.Headlines, Vectors]:
+def decode_bundle(data: bytes, count: int, dim: int) -> tuple[pb.Headlines, ArticleVectors]:
+    """Return a file's headlines and vectors, or refuse it if it is not of this size."""
     bundle = parse(pb.Bundle, data)
     text = parse(pb.Headlines, _inflate(bundle.headlines))
     columns = text.ids, text.titles, text.categories, text.urls, text.published
     if any(len(column) != count for column in columns):
         raise RefusalError("a catalogue file does not have the articles that its manifest says")
-    return text, Vectors.unpack(_inflate(bundle.vectors), count, dim)
+    return text, ArticleVectors.unpack(_inflate(bundle.vectors), count, dim)
 
 
 def _inflate(data: bytes) -> bytes:
+    """Decompress untrusted data, up to the largest size that a file may have."""
     stream = zlib.decompressobj()
     try:
         inflated = stream.decompress(data, MAX_FILE_BYTES)

@@ -6,7 +6,7 @@ from dataclasses import asdict, fields
 import numpy as np
 
 from fednews.shared.aggregation.masked_mechanism import MaskedMechanism
-from fednews.shared.catalogue import BasisMap, Epoch, InputShape
+from fednews.shared.catalogue import Epoch, InputShape
 from fednews.shared.errors import RefusalError
 from fednews.shared.privacy.plan import Cohort
 from fednews.shared.protocol import wire_pb2 as pb
@@ -57,8 +57,7 @@ def encode_publication(publication: Publication) -> bytes:
 def decode_publication(data: bytes) -> Publication:
     message = pb.Publication.FromString(data)
     arrays = dict(np.load(io.BytesIO(message.arrays), allow_pickle=False))
-    basis = BasisMap(*(arrays.pop(name) for name in BasisMap._fields))
-    epoch = Epoch(list(message.article_ids), basis=basis, directions=message.directions, **arrays)
+    epoch = Epoch.from_arrays(list(message.article_ids), message.directions, arrays)
     shape = InputShape(message.max_history, message.max_impressions, message.max_candidates)
     return Publication(epoch, message.model, shape, message.loss, message.layer_dropout)
 

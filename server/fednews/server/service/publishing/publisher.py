@@ -24,60 +24,73 @@ from fednews.server.service.publishing.trainer import Trainer
 from fednews.server.service.rounds import windows
 from fednews.server.service.state import fact, set_fact
 from fednews.server.service.versions import Version
-from fednews.shared.catalogue import Articles, dequantise
+from fednews.shared.article_vectors import ArticleVectors
+from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.shared.gateway import calls
 from fednews.shared.gateway import gateway_pb2 as pb
-from fednews.shared.gateway.bundle import Bundle, Vectors, encode_bundle
+from fednews.shared.gateway.bundle import Bundle, encode_bundle
 from fednews.shared.gateway.interests import BASIS, VECTORS
 from fednews.shared.protocol.rounds import Publication
 from fednews.shared.storage.atomic import atomic_file
 
 # A file has up to LARGE articles. The newest, until they fill one, are in files of SMALL.
-LARGE, SMALL = 1024, 32
-# A device may be part-way through an older manifest.
+LARGE = 1024
+SMALL = 32
+# A file outlives its use by this long, as a device may be part-way through an older manifest.
 GRACE_SECONDS = 86_400
+_FILES_FOR_INTERESTS = 64
 
 
 @dataclass(frozen=True)
 class Published:
+    """What the gateway serves for one version of the model and one revision of the articles."""
+
     version: Version
     revision: int  # of the articles
-    live: int
+    live: int  # articles
     notice: pb.Notice  # without trends or offers
     recall: RecallIndex | None
 
 
 class Publisher:
+    """Writes the files that devices download, and deletes those that are no longer used.
+
+    Each file has a recipe: a string that names all that its content follows from. A file is made
+    only if there is none yet for its recipe.
+    """
+
     def __init__(self, trainer: Trainer) -> None:
-        self._trainer, self._state = trainer, trainer.state
+        self._trainer = trainer
+        self._state = trainer.state
         self._published: Published | None = None
-        self._names: dict[str, bytes] = {}  # by recipe: all that a file's content follows from
-        self._used: set[str] = set()  # by the publication that is being made
-        self._in_notice: set[str] = set()
-        self._trends: tuple[object, bytes] = None, b""  # what the file follows from, and its name
+        self._names: dict[str, bytes] = {}  # of files, by recipe
+        self._used: set[str] = set()  # recipes, of the publication that is being made
+        self._in_notice: set[str] = set()  # recipes, of the last one that was finished
+        self._trends_sources: object = None  # what the file of trends follows from
+        self._trends_name = b""
 
     def refresh(self) -> Published:
-        """Write what has changed since the last call."""
-        database, last = self._state.database, self._published
+        """Write the files that have changed since the last call, and return what to serve."""
+        database = self._state.database
+        last = self._published
         with database.reading() as db:
-            version, revision = Version.current(db), fact(db, "revision")
+            version = Version.current(db)
+            revision = fact(db, "revision")
         if last and (last.version, last.revision) == (version, revision):
             return last
         assert version, "the trainer makes the first"
         with database.writing() as db:
-            groups = _cut(db)
+            groups = _group_into_files(db)
             self._names = dict(db.execute("SELECT recipe, name FROM files"))
         self._used = set()
-        manifest, model, index = self._manifest(version, groups), self._model(version), None
+        manifest = self._manifest(version, groups)
+        model = self._model(version)
+        index = None
         if self._trainer.settings.recall:
-            model.interests = self._file(
-                f"interests {version.fit}", partial(self._interests, manifest)
-            )
-            basis = np.frombuffer(pb.Interests.FromString(self._read(model.interests)).basis, "<f4")
-            index = RecallIndex.build(
-                manifest, basis.reshape(-1, manifest.dim), self._read, last.recall if last else None
-            )
+            recipe = f"interests {version.fit}"
+            model.interests = self._file(recipe, partial(self._interests, manifest))
+            index = self._recall_index(manifest, model.interests)
         notice = pb.Notice(
             version=calls.VERSION,
             manifest=self._small_file(manifest),
@@ -86,9 +99,11 @@ class Publisher:
         with database.writing() as db:  # to serve, if a later start cannot publish
             set_fact(db, "notice", notice.SerializeToString().hex())
         self._in_notice = self._used.copy()
-        self._sweep()
-        live = sum(sum(group.values()) for group in groups)
-        self._published = Published(version, revision, live, notice, index)
+        self._delete_unused()
+        live = sum(list(group.values()).count(True) for group in groups)
+        self._published = Published(
+            version=version, revision=revision, live=live, notice=notice, recall=index
+        )
         return self._published
 
     def refresh_trends(self) -> bytes:
@@ -96,15 +111,19 @@ class Publisher:
         settings = self._trainer.settings
         with self._state.database.reading() as db:
             summed = windows.last_summed(db, settings)
+            if not summed:
+                return b""
             sources = summed, fact(db, "revision")
-            if not summed or sources == self._trends[0]:
-                return self._trends[1] if summed else b""
+            if sources == self._trends_sources:
+                return self._trends_name
             trends = windows.trends_file(db, settings, summed[0])
-        self._trends = sources, self._small_file(trends)
-        self._sweep()
-        return self._trends[1]
+        self._trends_name = self._small_file(trends)
+        self._trends_sources = sources
+        self._delete_unused()
+        return self._trends_name
 
     def _manifest(self, version: Version, groups: list[dict[int, bool]]) -> pb.Manifest:
+        """Write a bundle for each group of articles, and return the list of them."""
         news = self._trainer.base(version).news.default
         manifest = pb.Manifest(dim=news.dim, space=self._space(version))
         for group in groups:
@@ -117,43 +136,55 @@ class Publisher:
         return manifest
 
     def _interests(self, manifest: pb.Manifest) -> bytes:
-        """The basis is the centres of clusters, in up to 64 files spread over the catalogue."""
-        entries = manifest.entries[:: len(manifest.entries) // 64 + 1]
+        """Return the file with the basis for recall: the centres of clusters of articles.
+
+        They are fitted to a sample of files that is spread over the catalogue.
+        """
+        spacing = len(manifest.entries) // _FILES_FOR_INTERESTS + 1
+        entries = manifest.entries[::spacing]
         bundles = [
             Bundle(self._read(entry.name), entry.articles, manifest.dim) for entry in entries
         ]
         if not bundles:
             raise InputError("the catalogue has no live article")
-        content = np.concatenate([dequantise(*bundle.vectors[:2]) for bundle in bundles])
+        content = ArticleVectors.concatenate([bundle.vectors for bundle in bundles]).content()
         basis = topic_centres(torch.from_numpy(content), BASIS).numpy().astype("<f4").tobytes()
         message = pb.Interests(basis=basis, vectors=VECTORS, dim=manifest.dim, space=manifest.space)
         return message.SerializeToString()
+
+    def _recall_index(self, manifest: pb.Manifest, interests_name: bytes) -> RecallIndex:
+        interests = pb.Interests.FromString(self._read(interests_name))
+        basis = np.frombuffer(interests.basis, "<f4").reshape(-1, manifest.dim)
+        last = self._published.recall if self._published else None
+        return RecallIndex.build(manifest, basis, self._read, last)
 
     def _read(self, name: bytes) -> bytes:
         return self._state.file(name).read_bytes()
 
     def _bundle(self, version: Version, numbers: str) -> bytes:
+        """Encode the articles whose numbers are in this JSON list, and return their file."""
         news = self._trainer.base(version).news.default
         with self._state.database.reading() as db:
             rows = articles.select(db, "number IN (SELECT value FROM json_each(?))", numbers)
             seen = [name for [name] in db.execute("SELECT name FROM categories ORDER BY number")]
-        epoch = news.epoch(news.encode(articles.as_columns(rows), self._trainer.progress, seen))
-        vectors = Vectors(epoch.codes, epoch.steps, epoch.appeal, epoch.categories)
-        return encode_bundle(rows, vectors)
+        encoded = news.encode(articles.as_columns(rows), self._trainer.progress, seen)
+        return encode_bundle(rows, news.epoch(encoded).vectors)
 
     def _model(self, version: Version) -> pb.Model:
+        """Write the model's two graphs, and return the message that names them."""
         settings = self._trainer.settings
 
         @cache
         def graphs() -> DeviceGraphs:
             recommender = self._trainer.base(version)
+            # The graphs need an epoch's basis and sizes, but none of its articles.
             zeros = np.zeros((1, len(recommender.news.default.centre)), np.float32)
-            any_article = Articles([""], [""], [""], vectors=zeros)
+            any_article = Articles(ids=[""], categories=[""], titles=[""], vectors=zeros)
             epoch = recommender.news.epoch(recommender.news.encode(any_article))
-            epoch = epoch if settings.train_news else replace(epoch, directions=0)
-            return DeviceGraphs(
-                Publication(epoch, recommender.model, settings.shape), settings.clip
-            )
+            if not settings.train_news:
+                epoch = replace(epoch, directions=0)
+            publication = Publication(epoch, recommender.model, settings.shape)
+            return DeviceGraphs(publication, settings.clip)
 
         return pb.Model(
             number=version.number,
@@ -167,20 +198,24 @@ class Publisher:
         )
 
     def _space(self, version: Version) -> bytes:
-        return hashlib.sha256(
-            self._trainer.base(version).news.default.centre.cpu().numpy().data
-        ).digest()
+        """Return a name that two versions share only if their vectors can be compared."""
+        centre = self._trainer.base(version).news.default.centre
+        return hashlib.sha256(centre.cpu().numpy().data).digest()
 
     def _small_file(self, message: pb.Manifest | pb.Model | pb.Trends) -> bytes:
+        """Write a message that is cheap to make, with its hash as the recipe; return its name."""
         content = message.SerializeToString()
         return self._file(calls.file_name(content).hex(), lambda: content)
 
     def _file(self, recipe: str, make: Callable[[], bytes]) -> bytes:
+        """Return the name of a recipe's file, and first `make` it if it is missing or damaged."""
         self._used.add(recipe)
-        if (name := self._names.get(recipe)) and self._is_whole(name):
+        name = self._names.get(recipe)
+        if name and self._is_whole(name):
             return name
         content = make()
-        name = self._names[recipe] = calls.file_name(content)
+        name = calls.file_name(content)
+        self._names[recipe] = name
         with atomic_file(self._state.file(name)) as draft:
             draft.write_bytes(content)
         with self._state.database.writing() as db:
@@ -188,17 +223,18 @@ class Publisher:
         return name
 
     def _is_whole(self, name: bytes) -> bool:
-        """Contents are checked once, at the start."""
+        """Whether a file is there. Until the first publication, its content is checked too."""
         path = self._state.file(name)
-        return path.is_file() and (
-            bool(self._published) or calls.file_name(path.read_bytes()) == name
-        )
+        if not path.is_file():
+            return False
+        return self._published is not None or calls.file_name(path.read_bytes()) == name
 
-    def _sweep(self) -> None:
+    def _delete_unused(self) -> None:
+        """Note when files fall out of use, and delete those whose time of grace is over."""
         if not self._in_notice:  # an earlier start's files are being served
             return
         now = time.time()
-        in_use = [*self._in_notice, self._trends[1].hex()]
+        in_use = [*self._in_notice, self._trends_name.hex()]
         with self._state.database.writing() as db:
             db.execute(
                 "UPDATE files SET dropped = iif(recipe IN (SELECT value FROM json_each(?)),"
@@ -212,8 +248,11 @@ class Publisher:
             self._state.file(name).unlink(missing_ok=True)
 
 
-def _cut(db: sqlite3.Connection) -> list[dict[int, bool]]:
-    """Return each file's articles, and which are live. A file that is half retired sheds them."""
+def _group_into_files(db: sqlite3.Connection) -> list[dict[int, bool]]:
+    """Return each file's articles, by number, and whether each is live.
+
+    A file that is half retired drops its retired articles for good.
+    """
     [last] = db.execute("SELECT max(number) FROM articles").fetchone()
     groups: dict[int, dict[int, bool]] = defaultdict(dict)
     query = "SELECT number, standing = 'live' FROM articles WHERE standing IN ('live', 'retired')"
