@@ -1,4 +1,4 @@
-"""Devices that take part in secure aggregation. One host may speak for many."""
+"""Many devices in one process, as a simulation or a Flower node runs them."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -10,10 +10,12 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from numpy.typing import NDArray
 
 from fednews.client.ledger.in_memory import Ledger
+from fednews.client.ledger.on_node import StoredLedger
 from fednews.client.policy import Policy
 from fednews.shared.aggregation.device import DeviceRound, Invitation
 from fednews.shared.aggregation.keys import derive
 from fednews.shared.errors import RefusalError
+from fednews.shared.privacy.mechanism import Mechanism
 from fednews.shared.privacy.randomness import Randomness
 from fednews.shared.protocol.rounds import Replies, Requests, hash_weights
 
@@ -21,21 +23,26 @@ Gradients = Callable[[NDArray[np.float32], NDArray[np.int64]], NDArray[np.float3
 
 
 def no_gradients(weights: NDArray[np.float32], devices: NDArray[np.int64]) -> NDArray[np.float32]:
+    """Return a vector of zeros for each device: [devices, length]."""
     return np.zeros((len(devices), len(weights)), np.float32)
 
 
 @dataclass
 class Devices:
-    """Devices are numbered by their place in `reader_ids`, here and in the ledger."""
+    """The devices of many readers, which answer the stages of secure aggregation together.
+
+    Devices are numbered by their place in `reader_ids`, here and in the ledger.
+    """
 
     reader_ids: list[str]
     policy: Policy
-    ledger: Ledger
+    ledger: Ledger | StoredLedger
     identity_secret: bytes
     gradients: Gradients  # from weights and devices, to [devices, length]
     rounds: dict[int, DeviceRound] = field(default_factory=dict)
 
     def identities(self) -> list[bytes]:
+        """Return each device's public Ed25519 key."""
         devices = range(len(self.reader_ids))
         return [self._identity(device).public_key().public_bytes_raw() for device in devices]
 
@@ -43,17 +50,21 @@ class Devices:
         self, requests: Requests, noise: Callable[[int], Randomness] | None = None
     ) -> Replies:
         """Answer one stage. Only a simulation gives `noise`, a source for each device."""
-        messages = {d: m for d, m in requests.messages.items() if 0 <= d < len(self.reader_ids)}
-        replies = Replies()
+        messages = {
+            device: message
+            for device, message in requests.messages.items()
+            if 0 <= device < len(self.reader_ids)
+        }
         if requests.weights is not None:
-            self._join(messages, requests.weights, noise, replies)
-            return replies
+            return self._join(messages, requests.weights, noise)
+        replies = Replies()
         for device, message in messages.items():
-            if device in self.rounds:  # a restart has lost the round's secrets: a dropout
-                with suppress(RefusalError):
-                    replies.messages[device] = self.rounds[device].answer(message)
-                if self.rounds[device].finished:
-                    del self.rounds[device]
+            if device not in self.rounds:  # a restart has lost the round's secrets: a dropout
+                continue
+            with suppress(RefusalError):
+                replies.messages[device] = self.rounds[device].answer(message)
+            if self.rounds[device].finished:
+                del self.rounds[device]
         return replies
 
     def _join(
@@ -61,48 +72,54 @@ class Devices:
         messages: dict[int, bytes],
         weights: NDArray[np.float32],
         noise: Callable[[int], Randomness] | None,
-        replies: Replies,
-    ) -> None:
+    ) -> Replies:
+        """Answer invitations: check the policy, charge the ledger, and only then read clicks."""
         self.rounds.clear()
-        cohorts: dict[tuple[bytes, object], dict[int, Invitation]] = defaultdict(dict)
+        replies = Replies()
+        cohorts: dict[tuple[bytes, Mechanism], dict[int, Invitation]] = defaultdict(dict)
         for device, message in messages.items():
             try:
-                invitation = Invitation.parse(message)
-                self.policy.check(invitation.mechanism)
-                if invitation.mechanism.length != len(weights):
-                    raise RefusalError("the plan is for vectors of another length")
+                invitation = self._checked_invitation(message, len(weights))
                 cohorts[invitation.round_id, invitation.mechanism][device] = invitation
             except RefusalError as refusal:
                 replies.refusals[device] = str(refusal)
+
         weights_hash = hash_weights(weights)
-        for invitations in cohorts.values():
-            terms, invited = next(iter(invitations.values())), np.fromiter(invitations, np.int64)
-            charged = self.ledger.charge(invited, terms.mechanism, terms.round_id)
-            for device in np.setdiff1d(invited, charged).tolist():
-                replies.refusals[device] = "the round is over the privacy budget, or is a replay"
-            for device, vector in zip(
-                charged.tolist(), self._vectors(weights, charged), strict=True
-            ):
-                upload = terms.mechanism.privatise(vector, noise(device) if noise else Randomness())
+        for (round_id, mechanism), invitations in cohorts.items():
+            invited = np.fromiter(invitations, np.int64)
+            decision = self.ledger.admit(invited, mechanism, round_id)
+            replies.refusals.update(decision.refusals())
+            vectors = self._vectors(weights, decision.accepted)
+            for device, vector in zip(decision.accepted.tolist(), vectors, strict=True):
+                randomness = noise(device) if noise else Randomness()
+                upload = mechanism.privatise(vector, randomness)
                 self.rounds[device], replies.messages[device] = DeviceRound.join(
                     invitations[device], upload, weights_hash, self._identity(device)
                 )
+        return replies
+
+    def _checked_invitation(self, message: bytes, length: int) -> Invitation:
+        invitation = Invitation.parse(message)
+        self.policy.check(invitation.mechanism)
+        if invitation.mechanism.length != length:
+            raise RefusalError("the plan is for vectors of another length")
+        return invitation
 
     def _vectors(
         self, weights: NDArray[np.float32], devices: NDArray[np.int64]
     ) -> NDArray[np.float32]:
-        """A failure may depend on clicks, so it gives zeros and nobody is told.
+        """Return the devices' gradients, with zeros for any device whose computation fails.
 
-        The devices are split until it is cornered: one reader must not change another's vector.
+        A failure may depend on clicks, so nobody is told. The devices are halved until the one that
+        fails is alone, because one reader must not change another's vector.
         """
         try:
             return self.gradients(weights, devices)
         except Exception:
             if len(devices) <= 1:
                 return no_gradients(weights, devices)
-            return np.concatenate(
-                [self._vectors(weights, half) for half in np.array_split(devices, 2)]
-            )
+            halves = np.array_split(devices, 2)
+            return np.concatenate([self._vectors(weights, half) for half in halves])
 
     def _identity(self, device: int) -> Ed25519PrivateKey:
         purpose = b"identity" + self.reader_ids[device].encode()

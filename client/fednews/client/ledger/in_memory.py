@@ -1,29 +1,64 @@
-"""The device has the last word on what it spends."""
+"""The ledger of simulated readers: arrays in memory, charged a whole cohort at a time."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fednews.client.ledger.filter import Charge, Costs, Decision, PrivacyFilter, Readers
 from fednews.shared.privacy.accounting import Budget
 from fednews.shared.privacy.mechanism import Mechanism
 
 
-class Ledger:
-    """A privacy filter for each reader that a host speaks for, in memory.
+class ChargesInMemory:
+    """A `ChargeStore` with a running total for each reader.
 
-    It works out a round's cost from the mechanism that it is about to run, and takes no figure from
-    the server. However the server picks its requests, what is accepted stays within the budget.
+    A simulation that skips the protocol gives its rounds an empty id. Those are not remembered, so
+    none of them is taken for a replay.
     """
+
+    def __init__(self, readers: int, order: int) -> None:
+        self.spent = np.zeros((readers, 2))
+        self._order = order
+        self._readers_by_round: dict[bytes, Readers] = {}
+
+    def order(self) -> int:
+        """Return the Rényi order of the totals."""
+        return self._order
+
+    def totals(self, readers: Readers) -> Costs:
+        """Return what each of these readers has spent."""
+        return self.spent[readers]
+
+    def has_round(self, readers: Readers, round_id: bytes) -> NDArray[np.bool_]:
+        """Return whether each reader has been charged for this round."""
+        if round_id not in self._readers_by_round:
+            return np.zeros(len(readers), bool)
+        return np.isin(readers, self._readers_by_round[round_id])
+
+    def add(self, readers: Readers, charge: Charge) -> None:
+        """Add the charge to these readers' totals."""
+        self.spent[readers] += (charge.renyi, charge.exposure)
+        if charge.round_id:
+            earlier = self._readers_by_round.get(charge.round_id, np.zeros(0, np.int64))
+            self._readers_by_round[charge.round_id] = np.concatenate([earlier, readers])
+
+
+class Ledger:
+    """The privacy filter over many readers' charges, which last as long as this object."""
 
     def __init__(self, budget: Budget, readers: int) -> None:
         self.budget = budget
-        self.spent = np.zeros((readers, 2))  # Rényi cost, and the chance that masks fail
+        self._charges = ChargesInMemory(readers, budget.order)
+        self._filter = PrivacyFilter(budget, self._charges)
 
-    def charge(
-        self, readers: NDArray[np.int64], mechanism: Mechanism, round_id: bytes = b""
-    ) -> NDArray[np.int64]:
-        """Charge the readers who can afford the round, and return them. The rest send nothing."""
-        readers = np.unique(readers)
-        after = self.spent[readers] + mechanism.cost(self.budget.order)
-        affordable = self.budget.allows(after)
-        self.spent[readers[affordable]] = after[affordable]
-        return readers[affordable]
+    @property
+    def spent(self) -> Costs:
+        """Every reader's totals. A simulation may save this array, and write it back in place."""
+        return self._charges.spent
+
+    def admit(self, readers: Readers, mechanism: Mechanism, round_id: bytes) -> Decision:
+        """Charge the readers who may take part, and say why the others may not."""
+        return self._filter.charge(readers, mechanism, round_id)
+
+    def charge(self, readers: Readers, mechanism: Mechanism, round_id: bytes = b"") -> Readers:
+        """Charge the readers who may take part, and return them. The rest send nothing."""
+        return self.admit(readers, mechanism, round_id).accepted
