@@ -1,4 +1,4 @@
-"""Failures that a user can mend."""
+"""The errors that fednews raises: for bad input, for the network, and for a refusal."""
 
 
 class InputError(ValueError):
@@ -18,4 +18,4 @@ class RefusalError(Exception):
 
 
 class DismissalError(RefusalError):
-    """The server has no use for a device just now. Nothing is wrong."""
+    """The server has no round for this device just now. Nothing is wrong."""

@@ -7,8 +7,12 @@ Step = TypeVar("Step")
 
 
 class Progress(Protocol):
-    def __call__(self, steps: Sequence[Step], description: str) -> Iterable[Step]: ...
+    """A function that a job wraps its loop in, such as one that draws a progress bar."""
+
+    def __call__(self, steps: Sequence[Step], description: str) -> Iterable[Step]:
+        """Yield the steps in order, and show under `description` how many are done."""
 
 
 def silent(steps: Sequence[Step], description: str) -> Iterable[Step]:
+    """Return the steps as they are: the `Progress` that shows nothing."""
     return steps

@@ -18,6 +18,8 @@ STALL_CHANCE = 1e-6
 
 @dataclass(frozen=True)
 class MaskingGraph:
+    """The ring of a cohort's seats, and how many neighbours each masks with."""
+
     cohort: int
     neighbours: int  # even, or everyone else
     threshold: int  # shares that rebuild a secret
@@ -44,10 +46,12 @@ def exposure_chance(graph: MaskingGraph, min_survivors: int, colluders: int) -> 
     neighbourhood of seats in a row, all colluders or dropouts.
     """
     size = graph.cohort
-    surrounded = _draws(size - 1, colluders, graph.neighbours)[graph.threshold :].sum()
+    colluding_neighbours = _draws(size - 1, colluders, graph.neighbours)
+    surrounded = colluding_neighbours[graph.threshold :].sum()
     gap = 0.0
     if graph.neighbours < size - 1:
-        gap = _draws(size, size - min_survivors + colluders, graph.neighbours // 2)[-1]
+        lost = size - min_survivors + colluders  # dropouts and colluders
+        gap = _draws(size, lost, graph.neighbours // 2)[-1]
     return min(1.0, size * float(surrounded + gap))
 
 
@@ -55,11 +59,15 @@ def sparsest_graph(
     cohort: int, min_survivors: int, colluders: int, chance: float
 ) -> MaskingGraph | None:
     """Return the graph with the fewest neighbours whose exposure is within `chance`, if any."""
-    for neighbours in [*range(2, min(cohort - 1, MAX_NEIGHBOURS + 1), 2), cohort - 1]:
+    everyone_else = cohort - 1
+    even_counts = range(2, min(everyone_else, MAX_NEIGHBOURS + 1), 2)
+    for neighbours in [*even_counts, everyone_else]:
         if neighbours > MAX_NEIGHBOURS:
             break
-        too_few = _draws(cohort - 1, min_survivors - 1, neighbours).cumsum()
-        threshold = int((cohort * too_few <= STALL_CHANCE).sum())
+        # At place i, the chance that at most i of a device's neighbours survive.
+        too_few = _draws(everyone_else, min_survivors - 1, neighbours).cumsum()
+        # The highest threshold at which the round is unlikely to stall.
+        threshold = int(np.count_nonzero(cohort * too_few <= STALL_CHANCE))
         if threshold:
             graph = MaskingGraph(cohort, neighbours, threshold)
             if exposure_chance(graph, min_survivors, colluders) <= chance:
@@ -78,4 +86,6 @@ def _draws(population: int, marked: int, count: int) -> NDArray[np.float64]:
 
 
 def _log_choose(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1) if k <= n else -math.inf
+    if k > n:
+        return -math.inf
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

@@ -17,11 +17,11 @@ class MaskedMechanism(Mechanism):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.graph  # noqa: B018 (building it refuses a graph that cannot be)
+        self.graph  # noqa: B018 (building the graph checks it)
 
     @classmethod
     def around(cls, noise: Mechanism, allowed_chance: float) -> Self:
-        """Add the sparsest masks that fail with at most this chance."""
+        """Return `noise` with the sparsest masks that fail with at most this chance."""
         graph = sparsest_graph(noise.cohort, noise.min_survivors, noise.colluders, allowed_chance)
         if graph is None:
             raise InputError(

@@ -14,9 +14,10 @@ def encoding_of(start: bytes, source: object) -> str:
     import chardet  # late, because the SDK alone does not install it
 
     candidates = [*_UNICODE, "cp1252", *_OTHER_SCRIPTS]
-    found = chardet.detect(
+    guess = chardet.detect(
         start, max_bytes=SAMPLE_BYTES, include_encodings=candidates, compat_names=False
-    )["encoding"]
+    )
+    found = guess["encoding"]
     if found in _OTHER_SCRIPTS:
         raise InputError(f"{source} is not UTF-8 text; save it as UTF-8")
     return "utf-8-sig" if found in (None, "ascii", "utf-8") else found

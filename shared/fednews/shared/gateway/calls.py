@@ -24,14 +24,17 @@ Kind = TypeVar("Kind", bound=Message)
 
 
 def file_name(content: bytes) -> bytes:
+    """Return a public file's name, which is the SHA-256 hash of its content."""
     return hashlib.sha256(content).digest()
 
 
 def signed_challenge(challenge: bytes) -> bytes:
+    """Return the bytes that a device signs, to prove its identity when it asks to join."""
     return b"fednews v1 join" + challenge
 
 
 def parse(kind: type[Kind], data: bytes) -> Kind:
+    """Read a protobuf message of this kind, or raise RefusalError."""
     try:
         return kind.FromString(data)
     except DecodeError as error:
@@ -39,6 +42,7 @@ def parse(kind: type[Kind], data: bytes) -> Kind:
 
 
 def split_address(address: str) -> tuple[str, int]:
+    """Return the host and the port of `host:port`. An IPv6 host keeps its brackets."""
     match = re.fullmatch(r"(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9._-]+):([0-9]{1,5})", address.strip())
     if not match or int(match[2]) >= 2**16:
         raise InputError(f"{address!r} must be a host and a port, like news.example:443")
@@ -46,6 +50,7 @@ def split_address(address: str) -> tuple[str, int]:
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether the host is this machine, going by its spelling alone."""
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:

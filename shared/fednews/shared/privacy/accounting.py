@@ -42,8 +42,11 @@ def skellam_renyi(order: int, variance: float, sensitivity: float, length: int) 
         return math.inf
     squared = sensitivity**2
     l1 = min(squared, math.sqrt(length) * sensitivity)
-    discrete = min(((2 * order - 1) * squared + 6 * l1) / (4 * variance**2), 1.5 * l1 / variance)
-    return order * squared / (2 * variance) + discrete
+    gaussian = order * squared / (2 * variance)
+    # The paper has two bounds on the cost of being discrete, and the smaller one holds.
+    at_high_variance = ((2 * order - 1) * squared + 6 * l1) / (4 * variance**2)
+    at_low_variance = 1.5 * l1 / variance
+    return gaussian + min(at_high_variance, at_low_variance)
 
 
 @dataclass(frozen=True)
@@ -62,10 +65,13 @@ class Budget:
 
     @cached_property
     def order(self) -> int:
-        """The order at which this budget affords the least noise."""
-        return self.fixed_order or max(
-            _ORDERS, key=lambda order: (self.epsilon - self._conversion(order)) / order
-        )
+        """The Rényi order at which costs are added up.
+
+        Unless it is fixed, it is the one at which this budget needs the least noise.
+        """
+        if self.fixed_order:
+            return self.fixed_order
+        return max(_ORDERS, key=lambda order: (self.epsilon - self._conversion(order)) / order)
 
     @property
     def renyi_limit(self) -> float:
@@ -78,14 +84,18 @@ class Budget:
         return EXPOSURE_SHARE * self.delta
 
     def allows(self, spent: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Return whether each pair, of Rényi cost and chance that masks fail, is within it."""
-        return np.asarray((spent <= (self.renyi_limit, self.exposure_limit)).all(-1))
+        """Return whether each total is within the budget.
+
+        `spent` is [..., 2]: the Rényi cost, and the chance that masks fail.
+        """
+        limits = (self.renyi_limit, self.exposure_limit)
+        return np.asarray((spent <= limits).all(-1))
 
     def epsilon_after(self, renyi: float) -> float:
         """Return the ε, at this δ, of costs that add up to `renyi`."""
         return max(0.0, renyi + self._conversion(self.order)) if renyi else 0.0
 
     def _conversion(self, order: int) -> float:
-        # Canonne, Kamath and Steinke (2020).
+        """Return what is added to a Rényi cost to give ε (Canonne, Kamath and Steinke, 2020)."""
         delta = self.delta - self.exposure_limit
         return math.log1p(-1 / order) - math.log(delta * order) / (order - 1)

@@ -7,7 +7,7 @@ replacing the reader's data by no data moves the sum by at most `clip`.
 import math
 from typing import Any, TypeVar
 
-# A numpy array on a device, a torch tensor in the harness. Both run this one copy.
+# A numpy array on a device, a torch tensor in a simulation. Both run this one copy.
 Norms = TypeVar("Norms", bound=Any)
 
 

@@ -30,10 +30,10 @@ class Mechanism:
     terms in a subclass, as `MaskedMechanism` does, and says how often it may fail.
     """
 
-    length: int
-    clip: float
+    length: int  # values in a vector
+    clip: float  # bound on a vector's L2 norm
     sensitivity: int  # bound on the L2 norm of a device's integers, before noise
-    share_variance: int
+    share_variance: int  # of the noise that one device adds to each integer
     cohort: int
     min_survivors: int
     colluders: int
@@ -50,7 +50,10 @@ class Mechanism:
 
     @property
     def scale(self) -> float:
-        """Integer steps for one unit of gradient. Rounding moves each value by less than a step."""
+        """The number of integer steps in one unit of gradient.
+
+        It leaves room for rounding, which moves each value by less than a step.
+        """
         return _FLOAT_MARGIN * (self.sensitivity - math.sqrt(self.length)) / self.clip
 
     @property
@@ -60,10 +63,12 @@ class Mechanism:
 
     @property
     def guaranteed_variance(self) -> int:
+        """The variance, on each integer of the sum, of the noise that the server cannot remove."""
         return self.share_variance * self.honest
 
     @property
     def noise_multiplier(self) -> float:
+        """The guaranteed noise's standard deviation, as a multiple of the sensitivity."""
         return math.sqrt(self.guaranteed_variance) / self.sensitivity
 
     @property
@@ -78,9 +83,11 @@ class Mechanism:
         The noise's norm passes its mean by 8 standard deviations about once in 10^14.
         """
         noise = math.sqrt(devices * self.share_variance) * (math.sqrt(self.length) + 8)
-        return bool(np.linalg.norm(total.astype(np.float64)) <= devices * self.sensitivity + noise)
+        largest_norm = devices * self.sensitivity + noise
+        return bool(np.linalg.norm(total.astype(np.float64)) <= largest_norm)
 
     def renyi(self, order: int) -> float:
+        """Return a bound on the Rényi divergence that one round causes for one reader."""
         return skellam_renyi(order, self.guaranteed_variance, self.sensitivity, self.length)
 
     @property
@@ -98,7 +105,8 @@ class Mechanism:
         """Return one device's upload, or one for each row. What is not finite gives zeros."""
         wide = vector.astype(np.float64)
         with np.errstate(all="ignore"):
-            factors = clip_factors(np.linalg.norm(wide, axis=-1, keepdims=True), self.clip)
+            norms = np.linalg.norm(wide, axis=-1, keepdims=True)
+            factors = clip_factors(norms, self.clip)
             clipped = np.where(factors > 0, wide * factors, 0)
         return self.privatise_sum(clipped, 1, randomness)
 

@@ -37,6 +37,7 @@ def _centred_poisson(mean: float, count: int, randomness: Randomness) -> NDArray
     numpy's sampler takes no cryptographic generator, and its test of a draw cancels to rounding
     error at the means needed here. Working with the distance from the mean avoids that.
     """
+    # The constants, and the names a, b, u and v, are those of the paper's algorithm PTRS.
     b = 0.931 + 2.53 * math.sqrt(mean)
     a = -0.059 + 0.02483 * b
     envelope = 1.1239 + 1.1328 / (b - 3.4)
@@ -45,7 +46,8 @@ def _centred_poisson(mean: float, count: int, randomness: Randomness) -> NDArray
     filled = 0
     while filled < count:
         tries = min(16_384, int(1.2 * (count - filled)) + 16)  # few enough to stay in cache
-        u, v = randomness.uniform(tries) - 0.5, randomness.uniform(tries)
+        u = randomness.uniform(tries) - 0.5
+        v = randomness.uniform(tries)
         edge = 0.5 - np.abs(u)
         distance = np.floor((2 * a / edge + b) * u + 0.43)
         accepted = (edge >= 0.07) & (v <= squeeze)
@@ -59,6 +61,7 @@ def _centred_poisson(mean: float, count: int, randomness: Randomness) -> NDArray
 
 
 def _poisson_log_mass(mean: float, distance: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the log of the chance of drawing `mean + distance`, by Stirling's series."""
     k = mean + distance
     stirling = (1 / 12 - (1 / 360 - 1 / (1260 * k * k)) / (k * k)) / k
     return distance - k * np.log1p(distance / mean) - np.log(2 * math.pi * k) / 2 - stirling

@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 
 
 def key_stream(key: bytes) -> CipherContext:
-    """Each key must serve one purpose only, because the counter always starts at zero."""
+    """Return a cipher that turns zeros into this key's random bytes.
+
+    Each key must serve one purpose only, because the counter always starts at zero.
+    """
     return Cipher(algorithms.AES256(key), modes.CTR(bytes(16))).encryptor()
 
 
 class Randomness:
-    """Keyed by the operating system, unless a key is given."""
+    """A source of random numbers for noise, keyed by the operating system unless given a key."""
 
     def __init__(self, key: bytes | None = None) -> None:
         self._stream = key_stream(key or os.urandom(32))
@@ -25,9 +28,12 @@ class Randomness:
 
         Whoever knows the seed can remove the noise, so no real device takes one.
         """
-        return cls(None if seed is None else hashlib.sha256(repr((seed, *use)).encode()).digest())
+        if seed is None:
+            return cls()
+        return cls(hashlib.sha256(repr((seed, *use)).encode()).digest())
 
     def bytes(self, count: int) -> bytes:
+        """Draw the next `count` bytes of the stream."""
         return self._stream.update(bytes(count))
 
     def uniform(self, count: int) -> NDArray[np.float64]:

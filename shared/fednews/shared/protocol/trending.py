@@ -17,7 +17,7 @@ from fednews.shared.privacy.clipping import clip_factors
 
 SLOT_BITS = 11
 SLOTS = 2**SLOT_BITS
-LENGTH = 2 * SLOTS  # the surprises, and then the expected clicks
+LENGTH = 2 * SLOTS  # real less expected clicks, and then the expected clicks
 # An article has this many slots, which costs no noise, and tells it from others that share one.
 COPIES = 3
 CLIP = 1.0
@@ -32,29 +32,38 @@ Integers = NDArray[np.int64]
 
 
 def article_keys(ids: Sequence[str]) -> NDArray[np.uint64]:
+    """Return a 64-bit hash of each article's id, from which every window finds its slots."""
     digests = b"".join(hashlib.sha256(id_.encode()).digest()[:8] for id_ in ids)
     return np.frombuffer(digests, "<u8")
 
 
 def expected_clicks(logits: Floats, clicked: NDArray[np.bool_], impressions: Integers) -> Floats:
-    """Share each impression's clicks out over its candidates, by the softmax of their logits."""
+    """Share each impression's clicks out over its candidates, by the softmax of their logits.
+
+    The arguments and the result are all [candidates]. `impressions` numbers each one's impression.
+    """
     highest = np.full(impressions.max(initial=0) + 1, -np.inf)
     with np.errstate(all="ignore"):
         np.maximum.at(highest, impressions, logits)
         odds = np.exp(logits - highest[impressions])
-        clicks, totals = (np.bincount(impressions, each)[impressions] for each in (clicked, odds))
+        clicks = np.bincount(impressions, weights=clicked)[impressions]
+        totals = np.bincount(impressions, weights=odds)[impressions]
         return np.asarray(odds * clicks / totals)
 
 
 class SparseVectors(NamedTuple):
+    """Many devices' vectors, as a list of entries: whose it is, its place and its value."""
+
     devices: Integers
     places: Integers
     values: Floats
 
     def total(self) -> Floats:
-        return np.bincount(self.places, self.values, LENGTH).astype(np.float64)
+        """Return the sum over all devices: [LENGTH]."""
+        return np.bincount(self.places, weights=self.values, minlength=LENGTH).astype(np.float64)
 
     def dense(self, devices: int) -> NDArray[np.float32]:
+        """Return each device's whole vector: [devices, LENGTH]."""
         vectors = np.zeros((devices, LENGTH), np.float32)
         vectors[self.devices, self.places] = self.values
         return vectors
@@ -62,18 +71,23 @@ class SparseVectors(NamedTuple):
 
 @dataclass(frozen=True)
 class Window:
+    """One period of trending, which has a hash of its own from articles to slots."""
+
     start: int  # seconds since 1970
 
     @property
     def name(self) -> bytes:
+        """The window's public hash. Devices join under it, and it seeds the slots."""
         start = self.start.to_bytes(8, "little", signed=True)
         return hashlib.sha256(b"fednews v1 window" + start).digest()
 
     def slots(self, keys: NDArray[np.uint64]) -> tuple[Integers, Integers]:
         """Return articles' slots and signs, [COPIES, articles], by multiply-shift hashing."""
-        mixed = keys * (np.frombuffer(self.name, "<u8", COPIES)[:, None] | np.uint64(1))
-        top = (mixed >> np.uint64(63 - SLOT_BITS)).astype(np.int64)
-        return top >> 1, 1 - 2 * (top & 1)
+        multipliers = np.frombuffer(self.name, "<u8", COPIES)[:, None] | np.uint64(1)  # odd
+        top_bits = ((keys * multipliers) >> np.uint64(63 - SLOT_BITS)).astype(np.int64)
+        slots = top_bits >> 1
+        signs = 1 - 2 * (top_bits & 1)
+        return slots, signs
 
     def vectors(
         self,
@@ -84,11 +98,14 @@ class Window:
     ) -> SparseVectors:
         """Return each device's clipped vector. The arguments have a value for each candidate."""
         slots, signs = self.slots(keys)
-        cells, merged = np.unique((devices * SLOTS + slots).ravel(), return_inverse=True)
-        signed = (signs * (clicked - expected), signs * expected)
-        halves = [_GAIN * np.bincount(merged, each.ravel()) for each in signed]
-        owners, values = np.tile(cells // SLOTS, 2), np.concatenate(halves)
-        factors = clip_factors(np.sqrt(np.bincount(owners, values**2)), CLIP)[owners]
+        # A cell is one slot of one device. Candidates that fall in the same cell are added up.
+        cells, cell_of = np.unique((devices * SLOTS + slots).ravel(), return_inverse=True)
+        surprises = np.bincount(cell_of, weights=(signs * (clicked - expected)).ravel())
+        expectations = np.bincount(cell_of, weights=(signs * expected).ravel())
+        values = _GAIN * np.concatenate([surprises, expectations])
+        owners = np.tile(cells // SLOTS, 2)
+        norms = np.sqrt(np.bincount(owners, weights=values**2))
+        factors = clip_factors(norms, CLIP)[owners]
         places = np.concatenate([cells % SLOTS, cells % SLOTS + SLOTS])
         return SparseVectors(owners, places, np.nan_to_num(values) * factors)
 
@@ -102,6 +119,7 @@ def turns_by(progress: float, turns: int, phase: float) -> int:
 
 
 def phase_of(identity: bytes) -> float:
+    """Return a device's phase for `turns_by`, from 0 to under 1, which its public key fixes."""
     return int.from_bytes(identity[:4], "little") / 2**32
 
 

@@ -11,10 +11,12 @@ from fednews.shared.errors import InputError
 
 
 def is_vacant(folder: Path) -> bool:
+    """Return whether nothing is at this path, or only an empty folder."""
     return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
 
 
 def require_vacant(folder: Path) -> None:
+    """Raise InputError if writing a folder here would overwrite anything."""
     if not is_vacant(folder):
         raise InputError(f"{folder} already exists; name a new folder")
 
@@ -23,9 +25,10 @@ def require_vacant(folder: Path) -> None:
 def atomic_folder(folder: Path, replace: bool = False) -> Iterator[Path]:
     """Yield a draft that becomes `folder` if the block succeeds. An empty folder may be there."""
     folder = folder.resolve()
-    draft, old = _beside(folder), _beside(folder)
+    draft = _hidden_sibling(folder)
+    old = _hidden_sibling(folder)
     try:
-        with _writing(folder):
+        with _errors_naming(folder):
             draft.mkdir()
             yield draft
             for path in [*draft.rglob("*"), draft]:
@@ -42,9 +45,9 @@ def atomic_folder(folder: Path, replace: bool = False) -> Iterator[Path]:
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a draft that replaces `path` if the block succeeds."""
-    draft = _beside(path)
+    draft = _hidden_sibling(path)
     try:
-        with _writing(path):
+        with _errors_naming(path):
             yield draft
             _flush(draft)
             draft.replace(path)
@@ -55,7 +58,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def _errors_naming(path: Path) -> Iterator[None]:
     """Name the destination in an error. A failed write names no file, or only the draft."""
     try:
         yield
@@ -65,7 +68,8 @@ def _writing(path: Path) -> Iterator[None]:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
 
 
-def _beside(path: Path) -> Path:
+def _hidden_sibling(path: Path) -> Path:
+    """Return an unused hidden name beside `path`, and make the folder that both are in."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}")
 

@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 from fednews.shared.errors import InputError, StorageError
@@ -13,7 +12,10 @@ from fednews.shared.errors import InputError, StorageError
 
 @dataclass(frozen=True)
 class Database:
-    """Each transaction has its own connection, so threads and processes may share the file."""
+    """An SQLite file that is used one transaction at a time.
+
+    Each transaction has its own connection, so threads and processes may share the file.
+    """
 
     path: Path
     kind: str  # for messages
@@ -31,20 +33,19 @@ class Database:
         with self.reading() as db:
             found = self._format(db, formats.keys(), application_id)
         if found < max(formats):
-            with self.writing() as db:  # another process may have got there first
-                found = self._format(db, formats.keys(), application_id)
-                for statement in chain(*(formats[n] for n in sorted(formats) if n > found)):
-                    db.execute(statement)
-                db.execute(f"PRAGMA user_version = {max(formats)}")
-                db.execute(f"PRAGMA application_id = {application_id}")
+            self._upgrade(formats, application_id)
         if self.path.stat().st_mode & 0o077:
             self.path.chmod(0o600)
 
     def reading(self) -> AbstractContextManager[sqlite3.Connection]:
+        """Return a transaction that sees one consistent state of the file."""
         return self._transaction("BEGIN")
 
     def writing(self) -> AbstractContextManager[sqlite3.Connection]:
-        """A second writer waits, and then sees this one's work, which is on disk by then."""
+        """Return a transaction that commits if its block succeeds, and else changes nothing.
+
+        A second writer waits, and then sees this one's work, which is on disk by then.
+        """
         return self._transaction(
             "PRAGMA synchronous = EXTRA",
             "PRAGMA fullfsync = ON",
@@ -52,6 +53,17 @@ class Database:
             "PRAGMA foreign_keys = ON",
             "BEGIN IMMEDIATE",
         )
+
+    def _upgrade(self, formats: Mapping[int, Sequence[str]], application_id: int) -> None:
+        with self.writing() as db:
+            # Read again, because another process may have got there first.
+            found = self._format(db, formats.keys(), application_id)
+            missing = [version for version in sorted(formats) if version > found]
+            for version in missing:
+                for statement in formats[version]:
+                    db.execute(statement)
+            db.execute(f"PRAGMA user_version = {max(formats)}")
+            db.execute(f"PRAGMA application_id = {application_id}")
 
     @contextmanager
     def _transaction(self, *opening: str) -> Iterator[sqlite3.Connection]:
@@ -65,6 +77,7 @@ class Database:
             raise StorageError(f"the {self.kind} {self.path} cannot be used: {error}") from error
 
     def _format(self, db: sqlite3.Connection, known: Collection[int], application_id: int) -> int:
+        """Return the file's format version, or 0 if it is empty. Refuse one that is not ours."""
         if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
             return 0
         [found] = db.execute("PRAGMA user_version").fetchone()
