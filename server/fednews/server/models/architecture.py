@@ -13,11 +13,13 @@ from fednews.shared.configuration.plugins import load_named
 
 @dataclass(frozen=True)
 class Architecture:
+    """A model's recipe: how to build its news and user encoders, and what they read."""
+
     # From a Text to [..., dim]. None is the default news model, which has its own width.
     news: Callable[[Sizes], nn.Module] | None
     # From the history and the candidates, both News, to [readers, impressions, candidates].
     user: Callable[[int], nn.Module]
-    dim: int = 0
+    dim: int = 0  # the width of the news encoder's vectors
     # What it needs beside the title's words: "abstract", "entities", "ages" or "encoder".
     reads: tuple[str, ...] = ()
     personal: int = 0  # the size of a reader's own vector
@@ -28,20 +30,26 @@ class Architecture:
 
 
 def architecture(model: str) -> Architecture:
-    """`model` is a built-in name, `file.py:NAME` or `module:NAME`."""
+    """Return the architecture named by a built-in name, `file.py:NAME` or `module:NAME`."""
     if model not in MODELS:
         return load_named(model, Architecture, "model")
-    built_in: Architecture = import_module(f"fednews.server.models.{model.replace('-', '_')}").MODEL
+    module = import_module(f"fednews.server.models.{model.replace('-', '_')}")
+    built_in: Architecture = module.MODEL
     return built_in
 
 
 def set_dropout(model: nn.Module, rate: float) -> None:
-    """All else stays as in evaluation, so that no layer gathers statistics of readers' data."""
+    """Turn on the model's dropout layers at this rate, or turn them off with 0.
+
+    All else stays as in evaluation, so that no layer gathers statistics of readers' data.
+    """
     model.eval()
     for layer in model.modules():
         if isinstance(layer, nn.Dropout):
-            layer.p, layer.training = rate, rate > 0
+            layer.p = rate
+            layer.training = rate > 0
 
 
 def trainable(model: nn.Module) -> list[nn.Parameter]:
+    """Return the model's weights that are not frozen, in their usual order."""
     return [weight for weight in model.parameters() if weight.requires_grad]

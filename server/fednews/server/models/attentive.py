@@ -1,10 +1,24 @@
 """The default model's user side. Its news side is news_model.py."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from fednews.server.models.architecture import Architecture
+from fednews.server.models.layers import ABSENT_LOGIT
 from fednews.server.recommending.article_table import News
+
+
+class _Comparison(NamedTuple):
+    """What follows from the history and the candidates alone, with no trained weight."""
+
+    clicks: Tensor  # their number, at least 1: [readers, impressions, 1]
+    similarity: Tensor  # [readers, impressions, history, candidates]
+    # The rest are [readers, impressions, candidates].
+    floor: Tensor  # the mean similarity to all clicks
+    habit: Tensor  # from the share of clicks that are in the candidate's category
+    within: Tensor  # from the mean similarity to those clicks
 
 
 class AttentiveUser(nn.Module):
@@ -35,56 +49,88 @@ class AttentiveUser(nn.Module):
 
     def forward(self, history: News, candidates: News) -> Tensor:
         """Return the scores: [readers, impressions, candidates]."""
-        # [readers, impressions, history, candidates], in floats because bools are slower.
-        same = (
-            history.categories[..., None].float() - candidates.categories[..., None, :].float()
-        ).eq_(0)
-        clicks, similarity, floor, habit, within = history.kept(
-            lambda: _compare(history, candidates, same)
-        )
-        controls = self.controls((clicks.log() - 2.7) / 2)
-        sharpness, pull = self.SHARPNESS * (1 + controls[..., :1]), 4 * controls[..., 1:2]
-        near, alike = _attend(history.present, similarity, same, sharpness, pull)
-        evidence = [10 * floor, 10 * (near - floor), 2.5 * alike, habit, within]
-        correction = (controls[..., 2:, None] * torch.stack(evidence, -2)).sum(-2)
-        category = candidates.categories.clamp(0, self.CATEGORIES - 1).long()
-        loyalty = self.loyalty(torch.ones_like(clicks)).expand(*category.shape[:-1], -1)
-        correction = correction + habit * loyalty.gather(-1, category)
-
-        axes = self.taste.in_features
-        liked = self.taste(self.TASTE_GAIN * history.content(axes).sum(-2) / clicks)
-        taste = (candidates.content(axes) * liked[..., None, :]).sum(-1)
-        scores: Tensor = self.FLOOR_GAIN * floor + correction + taste + candidates.appeal
+        same = _same_category(history, candidates)
+        fixed = history.kept(lambda: _compare(history, candidates, same))
+        correction = self._weighed_evidence(history, same, fixed)
+        correction = correction + fixed.habit * self._loyalty_to(candidates, fixed.clicks)
+        taste = self._taste_for(candidates, history, fixed.clicks)
+        scores: Tensor = self.FLOOR_GAIN * fixed.floor + correction + taste + candidates.appeal
         return scores
 
+    def _weighed_evidence(self, history: News, same: Tensor, fixed: _Comparison) -> Tensor:
+        """Return five kinds of evidence for each candidate, added up with learnt weights."""
+        controls = self.controls((fixed.clicks.log() - 2.7) / 2)  # centred on about 15 clicks
+        sharpness = self.SHARPNESS * (1 + controls[..., :1])
+        pull = 4 * controls[..., 1:2]  # of attention, towards clicks in the candidate's category
+        near, alike = _attend(
+            history.present, fixed.similarity, same, sharpness=sharpness, pull=pull
+        )
+        floor = fixed.floor
+        evidence = [10 * floor, 10 * (near - floor), 2.5 * alike, fixed.habit, fixed.within]
+        trust: Tensor = controls[..., 2:, None]
+        return (trust * torch.stack(evidence, -2)).sum(-2)
 
-def _compare(history: News, candidates: News, same: Tensor) -> tuple[Tensor, ...]:
+    def _loyalty_to(self, candidates: News, clicks: Tensor) -> Tensor:
+        """Return the learnt weight of each candidate's category."""
+        category = candidates.categories.clamp(0, self.CATEGORIES - 1).long()
+        loyalty: Tensor = self.loyalty(torch.ones_like(clicks))
+        return loyalty.expand(*category.shape[:-1], -1).gather(-1, category)
+
+    def _taste_for(self, candidates: News, history: News, clicks: Tensor) -> Tensor:
+        """Return a learnt bilinear form of each candidate and the mean click, on the first axes."""
+        axes = self.taste.in_features
+        liked: Tensor = self.taste(self.TASTE_GAIN * history.content(axes).sum(-2) / clicks)
+        return (candidates.content(axes) * liked[..., None, :]).sum(-1)
+
+
+def _same_category(history: News, candidates: News) -> Tensor:
+    """Return 1 where a click and a candidate share a category, and else 0.
+
+    It is [readers, impressions, history, candidates], in floats because bools are slower.
+    """
+    clicked = history.categories[..., None].float()
+    shown = candidates.categories[..., None, :].float()
+    return (clicked - shown).eq_(0)
+
+
+def _compare(history: News, candidates: News, same: Tensor) -> _Comparison:
     clicks = history.present.sum(-1, keepdim=True).clamp(min=1).float()
-    similarity, in_category = history.similarity(candidates), same.sum(-2)
+    similarity = history.similarity(candidates)
+    in_category = same.sum(-2)
     habit = 3 * (in_category / clicks).sqrt()
     within = 10 * (similarity * same).sum(-2) / (in_category + 1)
-    return clicks, similarity, similarity.sum(-2) / clicks, habit, within
+    floor = similarity.sum(-2) / clicks
+    return _Comparison(
+        clicks=clicks, similarity=similarity, floor=floor, habit=habit, within=within
+    )
 
 
 def _attend(
     present: Tensor, similarity: Tensor, same: Tensor, sharpness: Tensor, pull: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Return the means of both under softmax(sharpness × similarity + pull × same)."""
-    logits = torch.where(present, 0.0, -1e4)[..., None]
+    """Return the means of `similarity` and of `same` over the history, under attention.
+
+    The attention is softmax(sharpness × similarity + pull × same).
+    """
+    logits = torch.where(present, 0.0, ABSENT_LOGIT)[..., None]
     logits = logits.addcmul(similarity, sharpness.detach()[..., None])
     attention = logits.addcmul_(same, pull.detach()[..., None]).softmax(-2)
     weighted = attention * similarity
-    near, alike = weighted.sum(-2), (attention * same).sum(-2)
+    near = weighted.sum(-2)
+    alike = (attention * same).sum(-2)
     if not sharpness.requires_grad:
         return near, alike
     # Their derivatives are covariances, which cost half as much as a backward pass. What is added
     # below is zero, and only carries those.
     with torch.no_grad():
-        spread = (weighted * similarity).sum(-2) - near * near
-        joint = (weighted * same).sum(-2) - near * alike
-        mixture = alike * (1 - alike)
-    sharpness, pull = sharpness - sharpness.detach(), pull - pull.detach()
-    return near + sharpness * spread + pull * joint, alike + sharpness * joint + pull * mixture
+        similarity_variance = (weighted * similarity).sum(-2) - near * near
+        covariance = (weighted * same).sum(-2) - near * alike
+        same_variance = alike * (1 - alike)
+    sharpness_change = sharpness - sharpness.detach()
+    pull_change = pull - pull.detach()
+    near = near + sharpness_change * similarity_variance + pull_change * covariance
+    alike = alike + sharpness_change * covariance + pull_change * same_variance
+    return near, alike
 
 
-MODEL = Architecture(None, AttentiveUser, batched=True)
+MODEL = Architecture(news=None, user=AttentiveUser, batched=True)

@@ -14,35 +14,48 @@ from fednews.server.models.layers import (
 from fednews.server.recommending.article_table import News
 from fednews.server.text.inputs import Sizes, Text
 
-HEADS, DIM, RECENT = 20, 400, 20
+HEADS = 20
+DIM = 400
+RECENT = 20  # the clicks that the GRU reads
 
 
-class NewsEncoder(nn.Module):
+class FedRecNewsEncoder(nn.Module):
+    """A convolution, self-attention and pooling over a title's words."""
+
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.convolution, self.dropout = Convolution(sizes.word, DIM), nn.Dropout()
+        self.convolution = Convolution(sizes.word, DIM)
+        self.dropout = nn.Dropout()
         self.title = PooledAttention(DIM, HEADS, DIM // HEADS)
 
     def forward(self, text: Text) -> Tensor:
+        """Return each article's vector: [..., DIM]."""
         words, present = text.title
-        vectors: Tensor = self.title(self.convolution(self.dropout(words), present), present)
+        features = self.convolution(self.dropout(words), present)
+        vectors: Tensor = self.title(features, present)
         return vectors
 
 
-class UserEncoder(nn.Module):
+class FedRecUserEncoder(nn.Module):
+    """Self-attention over all clicks and a GRU over the latest, pooled into one vector."""
+
     def __init__(self, dim: int) -> None:
         super().__init__()
-        self.lasting, self.recent = PooledAttention(dim, HEADS, dim // HEADS), Recurrent(dim, dim)
+        self.lasting = PooledAttention(dim, HEADS, dim // HEADS)
+        self.recent = Recurrent(dim, dim)
         self.both = Pooling(dim)
 
     def forward(self, history: News, candidates: News) -> Tensor:
-        clicks, present = history.content(), history.present
+        """Return the scores: [readers, impressions, candidates]."""
+        clicks = history.content()
+        present = history.present
+        # Sorting moves the padding to the front, so the last places hold the latest clicks.
         latest = present.argsort(dim=-1, stable=True)[..., -RECENT:]
-        recent = self.recent(
-            clicks.take_along_dim(latest[..., None], -2), present.gather(-1, latest)
-        )
-        interests = torch.stack([self.lasting(clicks, present), recent], -2)
+        latest_clicks = clicks.take_along_dim(latest[..., None], -2)
+        recent = self.recent(latest_clicks, present.gather(-1, latest))
+        lasting = self.lasting(clicks, present)
+        interests = torch.stack([lasting, recent], -2)
         return dot_scores(self.both(interests), candidates)
 
 
-MODEL = Architecture(NewsEncoder, UserEncoder, DIM, batched=True)
+MODEL = Architecture(news=FedRecNewsEncoder, user=FedRecUserEncoder, dim=DIM, batched=True)

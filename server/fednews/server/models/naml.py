@@ -4,41 +4,55 @@ import torch
 from torch import Tensor, nn
 
 from fednews.server.models.architecture import Architecture
-from fednews.server.models.layers import (
-    PooledConvolution,
-    Pooling,
-    dot_scores,
-)
+from fednews.server.models.layers import PooledConvolution, Pooling, dot_scores
 from fednews.server.recommending.article_table import News
 from fednews.server.text.inputs import Sizes, Text
 
-DIM, LABEL = 400, 100
+DIM = 400
+LABEL = 100  # the width of a category's vector, before it is widened to DIM
 
 
-class NewsEncoder(nn.Module):
+class NamlNewsEncoder(nn.Module):
+    """Pooling over four views of an article: title, abstract, category and subcategory."""
+
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.title, self.abstract = (PooledConvolution(sizes.word, DIM) for _ in range(2))
-        self.category, self.subcategory = (
-            nn.Sequential(nn.Linear(count, LABEL, bias=False), nn.Linear(LABEL, DIM), nn.ReLU())
-            for count in (sizes.categories, sizes.subcategories)
-        )
+        self.title = PooledConvolution(sizes.word, DIM)
+        self.abstract = PooledConvolution(sizes.word, DIM)
+        self.category = _label_encoder(sizes.categories)
+        self.subcategory = _label_encoder(sizes.subcategories)
         self.views = Pooling(DIM)
 
     def forward(self, text: Text) -> Tensor:
-        views = [self.title(*text.title), self.abstract(*text.abstract)]
-        views += [self.category(text.category), self.subcategory(text.subcategory)]
+        """Return each article's vector: [..., DIM]."""
+        views = [
+            self.title(*text.title),
+            self.abstract(*text.abstract),
+            self.category(text.category),
+            self.subcategory(text.subcategory),
+        ]
         vectors: Tensor = self.views(torch.stack(views, -2))
         return vectors
 
 
-class UserEncoder(nn.Module):
+class NamlUserEncoder(nn.Module):
+    """Pooling over the clicked articles."""
+
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.clicks = Pooling(dim)
 
     def forward(self, history: News, candidates: News) -> Tensor:
-        return dot_scores(self.clicks(history.content(), history.present), candidates)
+        """Return the scores: [readers, impressions, candidates]."""
+        reader = self.clicks(history.content(), history.present)
+        return dot_scores(reader, candidates)
 
 
-MODEL = Architecture(NewsEncoder, UserEncoder, DIM, reads=("abstract",), batched=True)
+def _label_encoder(labels: int) -> nn.Module:
+    """Return a network from a one-hot label to a vector: [..., DIM]."""
+    return nn.Sequential(nn.Linear(labels, LABEL, bias=False), nn.Linear(LABEL, DIM), nn.ReLU())
+
+
+MODEL = Architecture(
+    news=NamlNewsEncoder, user=NamlUserEncoder, dim=DIM, reads=("abstract",), batched=True
+)

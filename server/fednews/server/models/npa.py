@@ -7,29 +7,41 @@ from fednews.server.models.layers import PooledConvolution, Pooling, dot_scores
 from fednews.server.recommending.article_table import News
 from fednews.server.text.inputs import Sizes, Text
 
-DIM, PERSONAL = 400, 50
+DIM = 400
+PERSONAL = 50  # the size of a reader's own vector
 
 
-class NewsEncoder(nn.Module):
+class NpaNewsEncoder(nn.Module):
+    """A convolution over the title, pooled with a query from the reader's own vector."""
+
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.title = PooledConvolution(sizes.word, DIM, PERSONAL)
 
     def forward(self, text: Text) -> Tensor:
+        """Return each article's vector: [..., DIM]."""
         vectors: Tensor = self.title(*text.title, text.personal)
         return vectors
 
 
-class UserEncoder(nn.Module):
+class NpaUserEncoder(nn.Module):
+    """Pooling over the clicked articles, with a query from the reader's own vector."""
+
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.clicks = Pooling(dim, PERSONAL)
 
     def forward(self, history: News, candidates: News) -> Tensor:
+        """Return the scores: [readers, impressions, candidates]."""
         reader = self.clicks(history.content(), history.present, history.personal)
         return dot_scores(reader, candidates)
 
 
 MODEL = Architecture(
-    NewsEncoder, UserEncoder, DIM, personal=PERSONAL, personal_news=True, batched=True
+    news=NpaNewsEncoder,
+    user=NpaUserEncoder,
+    dim=DIM,
+    personal=PERSONAL,
+    personal_news=True,
+    batched=True,
 )

@@ -6,24 +6,31 @@ from torch import Tensor, nn
 
 from fednews.server.models.architecture import Architecture
 from fednews.server.models.layers import Pooling, glorot
-from fednews.server.models.nrms import UserEncoder
+from fednews.server.models.nrms import NrmsUserEncoder
 from fednews.server.text.inputs import Sizes, Text
 
-HEADS, DIM = 20, 400
+HEADS = 20
+DIM = 400
 
 
-class NewsEncoder(nn.Module):
-    """The title's "words" are what the pretrained encoder makes of its tokens."""
+class PlmNrNewsEncoder(nn.Module):
+    """Pooling over what a pretrained language model makes of a title's tokens."""
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.pooling, self.narrow = Pooling(sizes.word), glorot(sizes.word, DIM)
+        self.pooling = Pooling(sizes.word)
+        self.narrow = glorot(sizes.word, DIM)
 
     def forward(self, text: Text) -> Tensor:
+        """Return each article's vector: [..., DIM]."""
         vectors: Tensor = self.narrow(self.pooling(*text.title))
         return vectors
 
 
 MODEL = Architecture(
-    NewsEncoder, partial(UserEncoder, heads=HEADS), DIM, reads=("encoder",), batched=True
+    news=PlmNrNewsEncoder,
+    user=partial(NrmsUserEncoder, heads=HEADS),
+    dim=DIM,
+    reads=("encoder",),
+    batched=True,
 )

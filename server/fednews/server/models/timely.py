@@ -14,7 +14,7 @@ KNOTS = 6
 
 
 class TimelyUser(AttentiveUser):
-    """Adds a bias by age, which starts at zero like the other weights."""
+    """The default user model plus a bias by age, which starts at zero like the other weights."""
 
     AGE_GAIN = 2.0
 
@@ -29,8 +29,10 @@ class TimelyUser(AttentiveUser):
         place = (1 + candidates.ages).log2().clamp(max=KNOTS - 1)
         below = place.floor().long().clamp(max=KNOTS - 2)
         biases = self.by_age(torch.ones_like(place[..., :1])).float()  # [..., KNOTS]
-        bias: Tensor = biases.gather(-1, below).lerp(biases.gather(-1, below + 1), place - below)
+        younger = biases.gather(-1, below)
+        older = biases.gather(-1, below + 1)
+        bias: Tensor = younger.lerp(older, place - below)
         return super().forward(history, candidates) + self.AGE_GAIN * bias
 
 
-MODEL = Architecture(None, TimelyUser, reads=("ages",), batched=True)
+MODEL = Architecture(news=None, user=TimelyUser, reads=("ages",), batched=True)
