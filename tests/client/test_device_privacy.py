@@ -51,9 +51,9 @@ def frames(relay):
 
 def fragile_graph(state, client):
     """An update graph that gives 100 in every place, and fails for a reader with two clicks."""
-    edition = client._current()
+    published = client._current()
     model = load_from_string(graph_of(state, client, "update_graph"))
-    table = np.full((2, len(edition.model.weights) + 3), 100, np.float32)
+    table = np.full((2, len(published.model.weights) + 3), 100, np.float32)
     nodes = [
         helper.make_node("ReduceSum", ["clicked"], ["count"], keepdims=0),
         helper.make_node("Cast", ["count"], ["index"], to=TensorProto.INT64),

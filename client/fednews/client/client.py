@@ -1,10 +1,11 @@
-"""The SDK's one class."""
+"""`Client`, through which an app ranks articles, records clicks and takes part in training."""
 
 import hashlib
 import logging
 import math
 import os
 import random
+import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -51,18 +52,23 @@ log = logging.getLogger("fednews")
 
 
 class Client:
-    """One reader's feed. Only `sync`, `participate` and `recall` go online."""
+    """One reader's feed and their part in training.
+
+    Only `sync`, `participate` and `recall` go online, and the thread that `start` begins.
+    """
 
     def __init__(
         self, store: Database, connection: Connection | None, token: str | None, policy: Policy
     ) -> None:
         self.policy = policy
-        self._store, self._connection, self._token = store, connection, token
+        self._store = store
+        self._connection = connection
+        self._token = token
         self._edition: PublishedModel | None = None
         self._syncing = threading.Lock()
         self._background: threading.Thread | None = None
-        self._trends = b"", Trends(b"")  # with their file's name
-        self._joined: dict[type, object] = {}  # the last round, and the last window
+        self._trends = b"", Trends(b"")  # their file's name, and the trends in it
+        self._joined: dict[type, object] = {}  # by type of offer: the last round, the last window
 
     @classmethod
     def open(
@@ -93,14 +99,17 @@ class Client:
             store = open_store(_path("path", path))
         except OSError as error:
             raise StorageError(f"the store {path} cannot be opened: {error.strerror}") from error
-        if connection:  # or the first call's time would tell how much there was to erase
+        if connection:  # otherwise the first call's time would tell how much there was to erase
             connection.silent_until = time.monotonic() + TIDY_SECONDS
-        client = cls(store, connection, token and token.strip(), policy or Policy())
+        if token:
+            token = token.strip()
+        client = cls(store, connection, token, policy or Policy())
         with suppress(StorageError):  # a full disk can still rank
             client._expire(Stop())
         return client
 
     def close(self) -> None:
+        """End the calls that are under way, and wait for the background thread to stop."""
         if self._connection:
             self._connection.close()
         if self._background and self._background is not threading.current_thread():
@@ -126,24 +135,27 @@ class Client:
             choice: list[str] | int = whole_number("among", among, 0)
         else:
             choice = _ids("among", among)
-        if not (edition := self._current()):
+        published = self._current()
+        if not published:
             return []
-        catalogue, slots = edition.catalogue, edition.model.shape.history
         with self._store.reading() as db:
-            clicks, kept = History(db, self.policy.retention_days).clicks(), edition.kept(db)
-            if (name := DeviceRecord.read(db).trends) != self._trends[0]:
-                self._trends = name, Trends.stored(db)
+            clicks = History(db, self.policy.retention_days).clicks()
+            kept = published.kept(db)
+            trends = self._current_trends(db)
+        catalogue = published.catalogue
         unread = catalogue.live.copy()
         unread[catalogue.find(clicks)] = False
         if isinstance(choice, int):
-            rows = catalogue.newest[unread[catalogue.newest]][: max(choice, count)]
+            newest_unread = catalogue.newest[unread[catalogue.newest]]
+            rows = newest_unread[: max(choice, count)]
         else:
             rows = catalogue.find(choice)
             rows = rows[unread[rows]]
+        slots = published.model.shape.history
         history = catalogue.gather(clicks[-slots:], slots, kept)
-        scores = edition.model.scores(catalogue, history, rows)
-        scores += self._trends[1].boost(catalogue, rows)
-        feed = choose(scores, rows, catalogue, count, diversity)
+        scores = published.model.scores(catalogue, history, rows)
+        scores += trends.boost(catalogue, rows)
+        feed = choose(scores, rows, catalogue, count=count, diversity=diversity)
         return [catalogue.article(row) for row in feed]
 
     def record(self, shown: Articles, clicked: Articles = ()) -> None:
@@ -159,7 +171,8 @@ class Client:
         if shown_ids:
             with self._store.writing() as db:
                 History(db, self.policy.retention_days).record(shown_ids, clicked_ids)
-            with suppress(StorageError):  # if a sync had no time for it. The impression is safe
+            # A sync may have had no time for this. If it fails, the impression is stored anyway.
+            with suppress(StorageError):
                 self._keep_needed_vectors(Stop())
 
     @property
@@ -175,12 +188,16 @@ class Client:
 
     @property
     def budget(self) -> Spending:
+        """The reader's privacy budget, and how much of it is spent."""
         with self._store.reading() as db:
             return Account(db, self.policy).spending()
 
     @property
     def training(self) -> bool:
-        """Set it to False to opt out of training and keep the feed. The choice is stored."""
+        """Whether the reader takes part in training.
+
+        Set it to False to opt out and keep the feed. The choice is stored.
+        """
         return bool(self._device().training)
 
     @training.setter
@@ -191,8 +208,9 @@ class Client:
 
     @property
     def model_version(self) -> int | None:
-        edition = self._current()
-        return edition.model.number if edition else None
+        """The number of the model in use, or None before the first sync."""
+        published = self._current()
+        return published.model.number if published else None
 
     @property
     def traffic(self) -> list[Transfer]:
@@ -210,7 +228,7 @@ class Client:
         """
         wait = positive_number("wait", wait, MAX_WAIT_SECONDS)
         try:
-            notice, edition = self._sync()
+            notice, published = self._sync()
         except (RefusalError, NetworkError, StorageError) as error:
             return Outcome.of(error)
         device = self._device()
@@ -218,24 +236,7 @@ class Client:
             return Outcome("idle", OPTED_OUT)
         if not device.token_hash:
             return Outcome("refused", "this device is not enrolled; it needs a token")
-        outcome, leaves = Outcome("idle", "no round is open"), time.monotonic() + wait
-        offers: list[tuple[pb.Offer | pb.TrendOffer, object]] = [
-            (notice.offer, (notice.model, notice.offer.round)),
-            (notice.trend_offer, notice.trend_offer.window),
-        ]
-        for offer, which in offers:
-            if not offer.HasField("mechanism") or wait <= 0:
-                continue
-            if which == self._joined.get(type(offer)):
-                outcome = Outcome("idle", "this device has had its turn in this round")
-                continue
-            turn = Participation(self._store, self.policy, self._online(), edition, device, offer)
-            if turn.is_due():
-                outcome, wait = turn.run(wait), leaves - time.monotonic()
-            if outcome.status in ("contributed", "dropped"):
-                self._joined[type(offer)] = which
-                break
-        return outcome
+        return self._join_an_offer(notice, published, device, wait)
 
     def recall(self, personal: bool = True) -> None:
         """Replace the articles on the device by those that suit a noised account of its interests.
@@ -246,12 +247,14 @@ class Client:
         personal = switch("personal", personal)
         if not self.policy.recall_epsilon:
             raise InputError("recall is off unless the policy has a recall_epsilon")
-        _, edition = self._sync()
+        _, published = self._sync()
         with self._syncing:
-            own = recall(
-                self._store, self.policy, self._online(), edition, personal and self.training
+            personal = personal and self.training
+            manifest = recall(
+                self._store, self.policy, self._online(), published, personal=personal
             )
-            self._move_to((own, edition.names[1]), edition)
+            _, model = published.names
+            self._move_to((manifest, model), published)
             self._tidy()
 
     def start(self, every: float = 900.0, report: Callable[[Outcome], None] | None = None) -> None:
@@ -262,28 +265,68 @@ class Client:
             raise InputError(f"report must be a function, not {report!r}")
         if self._background:
             raise InputError("a client can be started only once")
-
-        def loop() -> None:
-            pause = every
-            while True:
-                outcome = self._participate_safely(min(max(every, 60), MAX_WAIT_SECONDS))
-                failed = outcome.status == "offline"
-                pause = max(every, min(2 * pause, 16 * every, LONGEST_PAUSE)) if failed else every
-                # Set before the app's code runs, which may take a time that depends on clicks.
-                due = time.monotonic() + pause * random.uniform(0.75, 1.25)
-                if report and not connection.closed.is_set():
-                    try:
-                        report(outcome)
-                    except Exception:
-                        log.exception("The function that was given as report failed")
-                if connection.closed.wait(due - time.monotonic()):
-                    return
-
-        self._background = threading.Thread(target=loop, name="fednews", daemon=True)
+        self._background = threading.Thread(
+            target=self._participate_until_closed,
+            args=(connection.closed, every, report),
+            name="fednews",
+            daemon=True,
+        )
         self._background.start()
 
+    def _join_an_offer(
+        self, notice: pb.Notice, published: PublishedModel, device: DeviceRecord, wait: float
+    ) -> Outcome:
+        """Try the training round and then the trending window, until one of them is charged."""
+        outcome = Outcome("idle", "no round is open")
+        deadline = time.monotonic() + wait
+        offers: list[tuple[pb.Offer | pb.TrendOffer, object]] = [
+            (notice.offer, (notice.model, notice.offer.round)),
+            (notice.trend_offer, notice.trend_offer.window),
+        ]
+        for offer, round_key in offers:
+            if not offer.HasField("mechanism") or wait <= 0:
+                continue
+            if round_key == self._joined.get(type(offer)):
+                outcome = Outcome("idle", "this device has had its turn in this round")
+                continue
+            participation = Participation(
+                store=self._store,
+                policy=self.policy,
+                connection=self._online(),
+                published=published,
+                device=device,
+                offer=offer,
+            )
+            if participation.is_due():
+                outcome = participation.run(wait)
+                wait = deadline - time.monotonic()
+            if outcome.status in ("contributed", "dropped"):
+                self._joined[type(offer)] = round_key
+                break
+        return outcome
+
+    def _participate_until_closed(
+        self, closed: threading.Event, every: float, report: Callable[[Outcome], None] | None
+    ) -> None:
+        """Run the background thread. The pause doubles while the server cannot be reached."""
+        wait = min(max(every, 60), MAX_WAIT_SECONDS)
+        longest_pause = max(every, min(16 * every, LONGEST_PAUSE))
+        pause = every
+        while True:
+            outcome = self._participate_safely(wait)
+            pause = min(2 * pause, longest_pause) if outcome.status == "offline" else every
+            # Set before the app's code runs, which may take a time that depends on clicks.
+            due = time.monotonic() + pause * random.uniform(0.75, 1.25)
+            if report and not closed.is_set():
+                try:
+                    report(outcome)
+                except Exception:
+                    log.exception("The function that was given as report failed")
+            if closed.wait(due - time.monotonic()):
+                return
+
     def _participate_safely(self, wait: float) -> Outcome:
-        """No failure may end the background thread, since nothing would start it again."""
+        """Turn any failure into an outcome, since nothing would start the thread again."""
         try:
             return self.participate(wait)
         except StorageError as error:
@@ -293,35 +336,43 @@ class Client:
             return Outcome.of(error)
 
     def _sync(self) -> tuple[pb.Notice, PublishedModel]:
-        """From its first message to its last, nothing here reads a click."""
+        """Bring the store up to the server's notice, and return that and the model it names.
+
+        From its first message to its last, nothing here reads a click.
+        """
         with self._syncing:
             old = self._current()
             notice = self._online().look()
-            names = notice.manifest, notice.model
+            manifest = notice.manifest
             if self.policy.recall_epsilon:
-                names = own_manifest(self._store, self._online(), names[1], old), names[1]
-            edition = old
-            if not edition or edition.names != names:
+                manifest = own_manifest(self._store, self._online(), notice.model, old)
+            names = manifest, notice.model
+            published = old
+            if not published or published.names != names:
                 try:
-                    edition = self._move_to(names, old)
-                except MissingFileError:
-                    edition = self._move_to(names, old)
+                    published = self._move_to(names, old)
+                except MissingFileError:  # another process moved the store on, or a file is damaged
+                    published = self._move_to(names, old)
             if notice.trends != self._device().trends:
                 self._fetch_trends(notice.trends)
             self._enrol()
-            if old and edition is not old:
+            if old and published is not old:
                 self._tidy()
-            return notice, edition
+            return notice, published
 
     def _move_to(self, names: tuple[bytes, bytes], old: PublishedModel | None) -> PublishedModel:
-        edition = PublishedModel.download(self._store, self._online(), names, old)
+        """Download the manifest and the model with these names, and put them in use."""
+        published = PublishedModel.download(self._store, self._online(), names, old)
         with self._store.writing() as db:
-            edition.adopt(db, old)
-        self._edition = edition
-        return edition
+            published.adopt(db, old)
+        self._edition = published
+        return published
 
     def _tidy(self) -> None:
-        """What does not fit in the time is left for the next `record`, and nothing is lost."""
+        """Erase old clicks and choose the vectors to keep, in a fixed time.
+
+        What does not fit in the time is left for the next `record`, and nothing is lost.
+        """
 
         def work(stop: Stop) -> None:
             self._expire(stop)
@@ -341,27 +392,40 @@ class Client:
         device = self._device()
         if not (self._token and device.training):
             return
-        if (token_hash := hashlib.sha256(self._token.encode()).digest()) != device.token_hash:
+        token_hash = hashlib.sha256(self._token.encode()).digest()
+        if token_hash != device.token_hash:
             identity = Ed25519PrivateKey.from_private_bytes(device.identity).public_key()
             self._online().enrol(self._token, identity.public_bytes_raw())
             with self._store.writing() as db:
                 db.execute("UPDATE device SET token_hash = ?", (token_hash,))
 
     def _current(self) -> PublishedModel | None:
-        """Return the store's edition, which another process may have changed."""
-        device, edition = self._device(), self._edition
+        """Return the store's published model, which another process may have changed."""
+        device = self._device()
+        published = self._edition
         if device.manifest and device.model:
             names = device.manifest, device.model
-            if not edition or edition.names != names:
+            if not published or published.names != names:
                 with suppress(MissingFileError):  # the next sync mends it
-                    edition = self._edition = PublishedModel.load(self._store, names)
-        return edition
+                    published = PublishedModel.load(self._store, names)
+                    self._edition = published
+        return published
+
+    def _current_trends(self, db: sqlite3.Connection) -> Trends:
+        """Return the store's trends, which are parsed again only when their file has changed."""
+        name = DeviceRecord.read(db).trends
+        parsed_name, trends = self._trends
+        if name != parsed_name:
+            trends = Trends.stored(db)
+            self._trends = name, trends
+        return trends
 
     def _device(self) -> DeviceRecord:
         with self._store.reading() as db:
             return DeviceRecord.read(db)
 
     def _expire(self, stop: Stop) -> None:
+        """Erase impressions that are older than the policy's retention."""
         with self._store.reading() as db:
             is_due = History(db, self.policy.retention_days).is_due_to_expire
         if is_due:
@@ -370,13 +434,15 @@ class Client:
                 History(db, self.policy.retention_days).expire()
 
     def _keep_needed_vectors(self, stop: Stop) -> None:
+        """Of the articles that have left the catalogue, keep those that the history needs."""
         with self._store.reading() as db:
             is_due = has_departed(db)
-        if is_due and (edition := self._current()):
+        published = self._current() if is_due else None
+        if published:
             with self._store.writing() as db:
                 stop.watch(db)
                 # All that is stored counts, because a wrong clock may be hiding some of it.
-                edition.keep_needed_vectors(db, History(db, math.inf))
+                published.keep_needed_vectors(db, History(db, math.inf))
 
     def _online(self) -> Connection:
         if not self._connection:
@@ -391,6 +457,7 @@ def _path(name: str, value: object) -> Path:
 
 
 def _ids(name: str, articles: object) -> list[str]:
+    """Return the distinct ids of the argument called `name`, in their order."""
     if isinstance(articles, str) or not isinstance(articles, Iterable):
         raise InputError(f"as {name}, give a list of articles, even for one")
     ids = [each.id if isinstance(each, Article) else each for each in articles]

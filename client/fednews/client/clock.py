@@ -17,7 +17,7 @@ _PRECISION = 3600
 
 
 def is_up_to_date(db: sqlite3.Connection) -> bool:
-    """Whether `trusted_time` would have next to nothing to store."""
+    """Return whether the stored time is so recent that `trusted_time` need not be called."""
     trusted, doubted = db.execute("SELECT trusted, doubted FROM clock").fetchone()
     return trusted is not None and doubted is None and abs(time.time() - trusted) < _PRECISION
 
@@ -25,13 +25,14 @@ def is_up_to_date(db: sqlite3.Connection) -> bool:
 def trusted_time(db: sqlite3.Connection) -> float:
     """Take a reading of the clock, and return the latest time that is believed."""
     now = time.time()
+    # `doubted` is the first reading after a leap that is not yet believed.
     trusted, doubted = db.execute("SELECT trusted, doubted FROM clock").fetchone()
     if doubted is not None and now >= doubted + CONFIRMATION:
         trusted = doubted
         doubted = None
     if trusted is None or now <= trusted + LONGEST_STEP:
         if doubted is not None and now < doubted:
-            _bring_back(db, doubted, now)
+            _redate_after_false_leap(db, doubted, now)
         trusted = now
         doubted = None
     elif doubted is None or now < doubted:
@@ -40,7 +41,7 @@ def trusted_time(db: sqlite3.Connection) -> float:
     return float(trusted)
 
 
-def _bring_back(db: sqlite3.Connection, leap: float, now: float) -> None:
-    """The leap was a mistake. What was dated after it would outlive its retention."""
+def _redate_after_false_leap(db: sqlite3.Connection, leap: float, now: float) -> None:
+    """Move what was dated after the leap back to now, or it would outlive its retention."""
     db.execute("UPDATE impressions SET time = ? WHERE time >= ?", (now, leap))
     db.execute("UPDATE device SET trended = min(trended, ?)", (now,))

@@ -27,10 +27,21 @@ class Policy:
     recall_epsilon: float | None = None  # of one query alone. If set, the catalogue is not synced
 
     def __post_init__(self) -> None:
+        self._convert_numbers()
+        require_small_delta(self.delta)
+        Budget(self.epsilon, self.delta)  # refuses an ε that is too small
+        recall = self.recall_epsilon
+        if recall is not None and not MIN_EPSILON <= recall <= self.epsilon:
+            raise InputError(f"recall_epsilon must be from {MIN_EPSILON} to epsilon")
+        if not 0 <= self.tolerated_colluders < 1:
+            raise InputError("tolerated_colluders is a share, from 0 to under 1")
+
+    def _convert_numbers(self) -> None:
+        """Check each field's type, and make it a Python number: SQLite cannot hold numpy's."""
         checked: dict[str, float] = {
             "epsilon": number("epsilon", self.epsilon),
             "delta": number("delta", self.delta),
-            "min_cohort": whole_number("min_cohort", self.min_cohort, 2, MAX_COHORT),
+            "min_cohort": whole_number("min_cohort", self.min_cohort, least=2, most=MAX_COHORT),
             "tolerated_colluders": number("tolerated_colluders", self.tolerated_colluders),
             "retention_days": positive_number("retention_days", self.retention_days),
             "compute_seconds": positive_number("compute_seconds", self.compute_seconds, DAY),
@@ -39,21 +50,19 @@ class Policy:
             checked["renew_days"] = positive_number("renew_days", self.renew_days)
         if self.recall_epsilon is not None:
             checked["recall_epsilon"] = number("recall_epsilon", self.recall_epsilon)
-        for name, value in checked.items():  # SQLite cannot hold numpy's numbers
+        for name, value in checked.items():
             object.__setattr__(self, name, value)
-        require_small_delta(self.delta)
-        Budget(self.epsilon, self.delta)
-        recall = self.recall_epsilon
-        if recall is not None and not MIN_EPSILON <= recall <= self.epsilon:
-            raise InputError(f"recall_epsilon must be from {MIN_EPSILON} to epsilon")
-        if not 0 <= self.tolerated_colluders < 1:
-            raise InputError("tolerated_colluders is a share, from 0 to under 1")
 
     @cached_property
     def budget(self) -> Budget:
+        """The (ε, δ) that the ledger holds the reader to."""
         return Budget(self.epsilon, self.delta)
 
     def check(self, mechanism: Mechanism) -> None:
+        """Raise RefusalError if the cohort is too small, or allows for too few colluders.
+
+        Whether the reader can afford the round is for the ledger to say.
+        """
         if mechanism.cohort < self.min_cohort:
             raise RefusalError(
                 f"the cohort has {mechanism.cohort} devices, and the minimum is {self.min_cohort}"

@@ -45,10 +45,12 @@ _FORMAT_3 = [
 
 @dataclass(frozen=True)
 class DeviceRecord:
+    """The store's one row about the device itself: its key, its choices and its files."""
+
     identity: bytes  # the private Ed25519 key
     token_hash: bytes | None  # of the token that it enrolled with
     training: bool
-    erasures: int
+    erasures: int  # how often the reader has erased their history
     manifest: bytes | None  # the names of the files in use
     model: bytes | None
     trends: bytes
@@ -56,10 +58,12 @@ class DeviceRecord:
 
     @classmethod
     def read(cls, db: sqlite3.Connection) -> "DeviceRecord":
+        """Return the row as this transaction sees it."""
         return cls(*db.execute("SELECT * FROM device").fetchone())
 
 
 def open_store(path: Path) -> Database:
+    """Open a reader's store, upgrading an old one, or create it with a new identity key."""
     store = Database(path.absolute(), "reader's store")
     first_row = f"INSERT INTO device (identity) VALUES (x'{os.urandom(32).hex()}')"
     store.prepare({2: [*_FORMAT_2, first_row], 3: _FORMAT_3}, _APPLICATION_ID)

@@ -14,10 +14,11 @@ Result = TypeVar("Result")
 def on_time(
     work: Callable[[Stop], Result], seconds: float, closed: threading.Event, share: float = 0.8
 ) -> Result | None:
-    """Return after exactly `seconds`: with the result, or None after an error or an overrun.
+    """Run `work`, and return after exactly `seconds`, or sooner if `closed` is set.
 
-    The work is stopped when it has had its `share` of the time. The rest is for it to let go of
-    the store and the interpreter, either of which would hold up the device's next message.
+    The result is the work's, or None after an error or an overrun. The work is stopped when it has
+    had its `share` of the time. The rest is for it to let go of the store and the interpreter,
+    either of which would hold up the device's next message.
     """
     start = time.monotonic()
     stop = Stop()

@@ -26,6 +26,7 @@ from fednews.shared.aggregation.device import DeviceRound, Invitation
 from fednews.shared.errors import DismissalError, NetworkError, RefusalError, StorageError
 from fednews.shared.gateway import calls
 from fednews.shared.gateway import gateway_pb2 as pb
+from fednews.shared.privacy.mechanism import Mechanism
 from fednews.shared.privacy.randomness import Randomness
 from fednews.shared.protocol import trending, wire
 from fednews.shared.protocol.rounds import hash_weights
@@ -50,9 +51,12 @@ class Outcome:
 
     @classmethod
     def of(cls, error: Exception) -> "Outcome":
+        """Return the outcome of an error that came before anything was charged."""
         if isinstance(error, DismissalError):
             return cls("idle", str(error))
-        return cls("offline" if isinstance(error, NetworkError) else "refused", str(error))
+        if isinstance(error, NetworkError):
+            return cls("offline", str(error))
+        return cls("refused", str(error))
 
 
 class Participation:
@@ -63,20 +67,30 @@ class Participation:
         store: Database,
         policy: Policy,
         connection: Connection,
-        edition: PublishedModel,
+        published: PublishedModel,
         device: DeviceRecord,
         offer: pb.Offer | pb.TrendOffer,
     ) -> None:
-        self._store, self._policy, self._connection = store, policy, connection
-        self._edition, self._device = edition, device
-        self._offer, self._charged, self._began = offer, False, time.time()
+        self._store = store
+        self._policy = policy
+        self._connection = connection
+        self._published = published
+        self._device = device
+        self._offer = offer
+        self._charged = False
+        self._began = time.time()
         self._period_start = period_start(policy)
-        self._name, self._weights_hash = edition.names[1], hash_weights(edition.model.weights)
+        # What the device asks to join, and what its whole cohort must agree that it computed on.
         if isinstance(offer, pb.TrendOffer):
-            self._name = self._weights_hash = trending.Window(offer.window).name
+            self._name = trending.Window(offer.window).name
+            self._weights_hash = self._name
+        else:
+            _, self._name = published.names
+            self._weights_hash = hash_weights(published.model.weights)
         self._identity = Ed25519PrivateKey.from_private_bytes(self._device.identity)
 
     def run(self, wait: float) -> Outcome:
+        """Take part if a cohort forms within `wait` seconds, and return how it went."""
         try:
             self._take_part(wait)
         except (RefusalError, NetworkError, StorageError) as error:
@@ -84,8 +98,12 @@ class Participation:
         return Outcome("contributed")
 
     def is_due(self) -> bool:
-        """Whether the pace gives this device a turn. The server checks too; this spares a call."""
-        if not isinstance(offer := self._offer, pb.TrendOffer):
+        """Return whether the pace of trending gives this device a turn. Training always does.
+
+        The server checks too, and this only spares a call.
+        """
+        offer = self._offer
+        if not isinstance(offer, pb.TrendOffer):
             return True
         with self._store.reading() as db:
             taken = Account(db, self._policy).windows_since(offer.horizon_began)
@@ -94,46 +112,58 @@ class Participation:
         return taken < trending.turns_by(progress, offer.turns, phase)
 
     def _take_part(self, wait: float) -> None:
-        offer = self._offer
-        # The offer binds nobody. It spares a cohort a device that would only refuse.
-        proposed = wire.decode_mechanism(offer.mechanism)
+        length = self._check_offer().length
+        compute = partial(self._compute, length)
+        vector = on_time(compute, self._policy.compute_seconds, self._connection.closed)
+        if vector is None or vector.shape != (length,):
+            vector = np.zeros(length, np.float32)
+        self._upload(vector, wait)
+
+    def _check_offer(self) -> Mechanism:
+        """Return the offered mechanism, or refuse it.
+
+        The offer binds nobody. Checking it spares a cohort a device that would only refuse.
+        """
+        proposed = wire.decode_mechanism(self._offer.mechanism)
         self._policy.check(proposed)
         with self._store.reading() as db:
             Account(db, self._policy, self._period_start).check(proposed)
         if proposed.length > calls.MAX_LENGTH:
             raise RefusalError(f"the round's vector has over {calls.MAX_LENGTH:,} values")
-        compute = partial(self._compute, proposed.length)
-        vector = on_time(compute, self._policy.compute_seconds, self._connection.closed)
-        if vector is None or vector.shape != (proposed.length,):
-            vector = np.zeros(proposed.length, np.float32)
-        stage = (
-            offer.stage_seconds
-            if 0 < offer.stage_seconds < calls.MAX_STAGE_SECONDS
-            else calls.MAX_STAGE_SECONDS
-        )
-        # A stage's worth again for the server's own work between the four.
-        with self._connection.conversation(wait + 5 * stage) as server:
+        return proposed
+
+    def _upload(self, vector: NDArray[np.float32], wait: float) -> None:
+        """Wait for a cohort, and answer the four stages of secure aggregation."""
+        stage_seconds = self._offer.stage_seconds
+        if not 0 < stage_seconds < calls.MAX_STAGE_SECONDS:
+            stage_seconds = calls.MAX_STAGE_SECONDS
+        # Four stages, and as long as a fifth for the server's own work between them.
+        with self._connection.conversation(wait + 5 * stage_seconds) as server:
             self._ask_to_join(server, wait)
-            device, keys = self._accept(Invitation.parse(server.receive().stage), vector)
+            invitation = Invitation.parse(server.receive().stage)
+            device_round, keys = self._accept(invitation, vector)
             server.send("public keys for the round", pb.Frame(stage=keys))
             for what in _LATER_REPLIES:
-                server.send(what, pb.Frame(stage=device.answer(server.receive().stage)))
+                reply = device_round.answer(server.receive().stage)
+                server.send(what, pb.Frame(stage=reply))
             server.receive()  # the end, which shows that the last reply arrived
 
     def _compute(self, length: int, stop: Stop) -> NDArray[np.float32]:
-        edition, offer = self._edition, self._offer
+        """Return the reader's vector before clipping: a gradient, or a window's sketch."""
+        published = self._published
+        offer = self._offer
         with self._store.reading() as db:
             stop.watch(db)
-            kept = edition.kept(db)
+            kept = published.kept(db)
             history = History.for_upload(db, self._policy, self._period_start)
             if isinstance(offer, pb.TrendOffer):
                 since = max(self._device.trended, self._began - offer.recent)
-                examples = recent_examples(edition, history, since)
+                examples = recent_examples(published, history, since)
             else:
-                examples = edition.examples(history, kept)
+                examples = published.examples(history, kept)
         if isinstance(offer, pb.TrendOffer):
-            return trend_vector(edition, kept, examples, offer, stop)
-        return edition.model.update(edition.catalogue, kept, examples, length, stop)
+            return trend_vector(published, kept, examples, offer, stop=stop)
+        return published.model.update(published.catalogue, kept, examples, length, stop=stop)
 
     def _ask_to_join(self, server: Conversation, wait: float) -> None:
         challenge = server.receive().challenge
@@ -151,6 +181,7 @@ class Participation:
     def _accept(
         self, invitation: Invitation, vector: NDArray[np.float32]
     ) -> tuple[DeviceRound, bytes]:
+        """Check and charge the invitation, add noise, and return the round and its first reply."""
         mechanism = invitation.mechanism
         self._policy.check(mechanism)
         if mechanism.length != len(vector):
@@ -166,7 +197,8 @@ class Participation:
             if is_window:
                 db.execute("UPDATE device SET trended = ?", (self._began,))
         self._charged = True
-        if now.erasures != self._device.erasures:
+        erased_while_waiting = now.erasures != self._device.erasures
+        if erased_while_waiting:
             vector = np.zeros_like(vector)
         upload = mechanism.privatise(vector, Randomness())
         return DeviceRound.join(invitation, upload, self._weights_hash, self._identity)
