@@ -127,7 +127,12 @@ def test_a_sync_reads_no_click_between_its_messages_and_ends_on_time(state, monk
         relay.look, messages, note = with_trends, [], client._connection._note
         client._connection._note = lambda *given: (messages.append(time.monotonic()), note(*given))
         release, clicks = threading.Event(), History.clicks
-        monkeypatch.setattr(History, "clicks", lambda *given: release.wait(60) and clicks(*given))
+
+        def held_clicks(*args, **kwargs):
+            assert release.wait(60)
+            return clicks(*args, **kwargs)
+
+        monkeypatch.setattr(History, "clicks", held_clicks)
         watch = Watch(monkeypatch)
         try:
             client.sync()  # returns although the work on clicks has not
