@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fednews.shared.aggregation.masked_mechanism import MaskedMechanism
-from fednews.shared.catalogue import BasisMap, Epoch, InputShape
+from fednews.shared.catalogue import Epoch, InputShape
 from fednews.shared.errors import RefusalError
 from fednews.shared.privacy.plan import Cohort
 from fednews.shared.protocol import wire_pb2 as pb
@@ -62,8 +62,7 @@ def decode_publication(data: bytes) -> Publication:
     """Undo `encode_publication`."""
     message = pb.Publication.FromString(data)
     arrays = dict(np.load(io.BytesIO(message.arrays), allow_pickle=False))
-    basis = BasisMap(*(arrays.pop(name) for name in BasisMap._fields))
-    epoch = Epoch(list(message.article_ids), basis=basis, directions=message.directions, **arrays)
+    epoch = Epoch.from_arrays(list(message.article_ids), message.directions, arrays)
     shape = InputShape(message.max_history, message.max_impressions, message.max_candidates)
     return Publication(epoch, message.model, shape, message.loss, message.layer_dropout)
 
