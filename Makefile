@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup demo app test lint proto
+.PHONY: setup demo app test lint proto reference
 
 setup: $(VENV)/.installed
 
@@ -28,6 +28,10 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# After a change to an option: its row in docs/configuration.md, and its key for Flower.
+reference: setup
+	$(BIN)/python tests/support/option_reference.py
 
 # After a change to a .proto file.
 proto: setup

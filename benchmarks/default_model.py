@@ -17,7 +17,7 @@ from fednews.simulations.data.dataset import Dataset
 from fednews.simulations.devices.examples import Examples
 from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.generator import generate
-from fednews.simulations.training import untrained
+from fednews.simulations.training.fitting import untrained
 from timing import best_seconds, show
 
 LOOPED = 1000

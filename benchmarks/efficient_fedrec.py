@@ -23,7 +23,8 @@ from fednews.simulations.devices.examples import Examples
 from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.log import Ragged
 from fednews.simulations.methods.efficient_fedrec import EfficientFedRec
-from fednews.simulations.training import untrained
+from fednews.simulations.training.fitting import untrained
+from fednews.simulations.training.server_side import ServerSide
 from timing import best_seconds, show
 
 
@@ -98,17 +99,21 @@ def main():
     hardware = Hardware.choose(precision="fp32")
     log = one_group(Dataset(args.data).train.log, config.group_size)
     recommender, encoded = untrained(log.articles, config, hardware)
-    method = EfficientFedRec(recommender, encoded, config, InProcess.of(log, config))
-    method.publish()
+    server = ServerSide(recommender, encoded, config, InProcess.of(log, config))
+    method = EfficientFedRec(config)
+    method.start(server)
     numbers = itertools.count()
     runs = {
-        "fednews": lambda: method.prepare(next(numbers))(),
+        "fednews": lambda: method.server_step(server, next(numbers)),
         "plain": plain_round(log, recommender.copy(), config, hardware.device),
     }
     seconds = best_seconds(runs, repeats=2)
     show(
         seconds
-        | {"union": method.privacy()["mean_union"], "ratio": seconds["plain"] / seconds["fednews"]},
+        | {
+            "union": method.privacy(server).details["mean_union"],
+            "ratio": seconds["plain"] / seconds["fednews"],
+        },
         False,
     )
 

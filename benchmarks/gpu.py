@@ -14,14 +14,14 @@ from transformers import BertConfig, BertModel, BertTokenizer
 import clients
 from fednews.server.hardware import Hardware
 from fednews.server.training.learner import Learner
-from fednews.shared.protocol.rounds import Round
+from fednews.shared.protocol.rounds import Query, Round
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
 from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.generator import generate
 from fednews.simulations.simulation import simulate
-from fednews.simulations.training import untrained
+from fednews.simulations.training.fitting import untrained
 
 MINILM = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
 TINY = {"hidden_size": 24, "num_hidden_layers": 6, "intermediate_size": 24}
@@ -56,7 +56,8 @@ def against_cpu(log, config):
     transport.publish(learner.publication)
     [mechanism] = plan.mechanisms.values()
     totals = [
-        transport.collect(Round(n, weights, plan.cohorts(n)))[0].total for n in range(plan.rounds)
+        transport.collect(Round(Query.for_gradient(n, weights), plan.cohorts(n)))[0].total
+        for n in range(plan.rounds)
     ]
     noise = (totals - expected * mechanism.scale) / np.sqrt(mechanism.share_variance * log.readers)
     return {

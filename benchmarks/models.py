@@ -19,11 +19,10 @@ from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
 from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.devices.virtual_clients import VirtualClients
-from fednews.simulations.methods.central import train_central
-from fednews.simulations.methods.method import flatten
-from fednews.simulations.methods.registry import SERVERS
 from fednews.simulations.scoring.scores import score
-from fednews.simulations.training import untrained
+from fednews.simulations.training.fitting import untrained
+from fednews.simulations.training.pooled import train_central
+from fednews.simulations.training.server_side import ServerSide, flatten
 from scaling import prepare
 
 CLIENTS, IMPRESSIONS = 50, 200
@@ -66,10 +65,11 @@ def of_method(options, data, hardware):
     by_turns = options["method"] == "private"
     given |= {"max_participations": 1} if by_turns else {"sample_rate": CLIENTS / log.readers}
     config = Config(**given)
-    parts = *untrained(log.articles, config, hardware), config, InProcess.of(log, config)
-    set_up, method = seconds(SERVERS[config.method], *parts)
-    set_up += seconds(method.publish)[0]
-    rounds = [seconds(lambda n: method.prepare(n)(), number)[0] for number in range(2)]
+    recommender, encoded = untrained(log.articles, config, hardware)
+    server = ServerSide(recommender, encoded, config, InProcess.of(log, config))
+    method = config.method_class(config)
+    set_up, _ = seconds(method.start, server)
+    rounds = [seconds(method.server_step, server, number)[0] for number in range(2)]
     return {"set_up_seconds": round(set_up, 1), "round_seconds": round(rounds[1], 2)}
 
 

@@ -15,7 +15,7 @@ from fednews.shared.privacy.accounting import Budget
 from fednews.shared.privacy.randomness import Randomness
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
-from fednews.simulations.training import untrained
+from fednews.simulations.training.fitting import untrained
 
 READERS = 400
 

@@ -66,7 +66,7 @@ def traffic(folder, address, everything):
     state = State.open(folder / "state")
     with metered(address) as relay, Client.open(folder / "metered.db", relay.address) as client:
         client.sync()
-        first, edition = sum(relay.sizes), client._edition
+        first, edition = sum(relay.sizes), client._published
         manifest = pb.Manifest.FromString(state.file(edition.names[0]).read_bytes())
         bundles = [pb.Bundle.FromString(state.file(e.name).read_bytes()) for e in manifest.entries]
         relay.sizes.clear()

@@ -16,7 +16,7 @@ from fednews.simulations.generator import generate
 from fednews.simulations.scoring.metrics import per_impression
 from fednews.simulations.scoring.replay import replay
 from fednews.simulations.scoring.scores import score
-from fednews.simulations.training import fit, untrained
+from fednews.simulations.training.fitting import fit, untrained
 
 DAYS, ARTICLES = 90, 20_000  # about 140 new ones a day, and an archive
 # So many drop out that some cohorts fail.

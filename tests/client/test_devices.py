@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fednews.client.federation.devices import Devices
+from fednews.client.federation.devices import Devices, no_gradients
 from fednews.client.ledger.on_node import StoredLedger
 from fednews.client.policy import Policy
 from fednews.server.training.secure_round import secure_sums
 from fednews.shared.aggregation import messages_pb2 as pb
 from fednews.shared.errors import InputError, RefusalError
 from fednews.shared.privacy.accounting import Budget
-from fednews.shared.protocol.rounds import Round
+from fednews.shared.protocol.rounds import Query, Round
 from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.mind import read_split
 from fednews.simulations.simulation import simulate
@@ -39,7 +39,7 @@ def hosted(scene, log=None, **options):
     transport = InProcess.of(log or scene.log, config)
     transport.publish(scene.learner.publication)
     plan = config.plan(READERS, scene.learner.length)
-    return transport, Round(0, scene.learner.device_weights(), plan.cohorts(0))
+    return transport, Round(Query.for_gradient(0, scene.learner.device_weights()), plan.cohorts(0))
 
 
 def test_the_shortcut_matches_the_wire_within_rounding_and_in_its_noise(scene):
@@ -65,18 +65,18 @@ def test_the_servers_view_has_the_same_sizes_whatever_the_clicks_and_looks_unifo
     def transcript(log, fail=False):
         transport, round_ = hosted(scene, log, masks=True, epsilon=math.inf)
         if fail:
-            transport.host.devices.gradients = lambda *_: 1 / 0
+            transport.simulated.devices.gradients = lambda *_: 1 / 0
         sizes, uploads = [], []
 
         def record(requests):
-            replies = transport.host.answer(requests)
+            replies = transport.simulated.answer(requests)
             sizes.append(
                 {d: (len(m), len(replies.messages[d])) for d, m in requests.messages.items()}
             )
             uploads.extend(pb.Reply.FromString(reply).masked for reply in replies.messages.values())
             return replies
 
-        [answer] = secure_sums(round_, transport.host.devices.identities(), record)
+        [answer] = secure_sums(round_, transport.simulated.devices.identities(), record)
         return sizes, np.frombuffer(b"".join(uploads), np.uint8), answer.total.any()
 
     nobody_clicked = replace(scene.log, clicked=np.zeros_like(scene.log.clicked))
@@ -109,14 +109,17 @@ def test_a_round_with_too_many_dropouts_is_abandoned_and_the_next_starts(
     assert report["privacy"]["epsilon"] == pytest.approx(2)
 
 
-def real_devices(path, gradients=lambda weights, devices: np.zeros((len(devices), len(weights)))):
+def real_devices(path, gradients=no_gradients):
     policy = Policy(min_cohort=20)
     ledger = StoredLedger(path / "ledger.db", policy.budget, IDS)
     return Devices(IDS, policy, ledger, ledger.identity_secret, gradients)
 
 
 def run_round(devices, readers=READERS, exchange=None, **options):
-    round_ = Round(0, np.zeros(8, np.float32), make_plan(readers, 8, **SMALL | options).cohorts(0))
+    round_ = Round(
+        Query.for_gradient(0, np.zeros(8, np.float32)),
+        make_plan(readers, 8, **SMALL | options).cohorts(0),
+    )
     return secure_sums(round_, devices.identities(), exchange or devices.answer)[0]
 
 
@@ -161,7 +164,7 @@ def test_a_replayed_invitation_is_refused_after_a_restart(tmp_path):
 
 
 def test_one_readers_error_zeroes_that_reader_alone(tmp_path):
-    def gradients(weights, devices):
+    def gradients(query, devices):
         if 7 in devices:
             raise RuntimeError("only this reader's data does that")
         return np.full((len(devices), 8), 0.1, np.float32)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fednews.client.ledger.in_memory import Ledger
 from fednews.client.ledger.on_node import StoredLedger
-from fednews.client.ledger.spending import Account
+from fednews.client.ledger.spending import DeviceLedger
 from fednews.client.policy import Policy
 from fednews.client.store import open_store
 from fednews.shared.errors import InputError, RefusalError
@@ -77,7 +77,7 @@ class OnDevices:
             # Caught inside the transaction, so that no rollback can hide a wrong charge.
             with self.stores[reader].writing() as db:
                 try:
-                    Account(db, self.policy).charge(mechanism, round_id)
+                    DeviceLedger(db, self.policy).charge(mechanism, round_id)
                 except RefusalError as refusal:
                     reasons[reader] = str(refusal)
         return reasons

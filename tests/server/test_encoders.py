@@ -19,7 +19,7 @@ from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.simulations.evaluation import evaluate
 from fednews.simulations.simulation import simulate
-from fednews.simulations.training import untrained
+from fednews.simulations.training.fitting import untrained
 from scenes import CPU, exact
 
 TITLES = ["Gale warnings", "Crime novels", "What comes next for bond yields?", "Vinyl"]

@@ -19,13 +19,13 @@ from fednews.shared.errors import InputError
 from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.evaluation import evaluate
 from fednews.simulations.generator import generate
-from fednews.simulations.methods.central import train_central
-from fednews.simulations.methods.method import flatten
 from fednews.simulations.mind import read_split
 from fednews.simulations.scoring.metrics import measure
 from fednews.simulations.scoring.scores import score
 from fednews.simulations.simulation import simulate
-from fednews.simulations.training import untrained
+from fednews.simulations.training.fitting import untrained
+from fednews.simulations.training.pooled import train_central
+from fednews.simulations.training.server_side import flatten
 from scenes import CPU, Scene, emptied, exact, few_articles, fold_catalogue
 
 PROJECT = Path(__file__).parents[2]

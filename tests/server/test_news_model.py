@@ -16,7 +16,7 @@ from fednews.shared.errors import InputError
 from fednews.simulations.devices.examples import Examples
 from fednews.simulations.mind import read_split
 from fednews.simulations.scoring.scores import score
-from fednews.simulations.training import untrained
+from fednews.simulations.training.fitting import untrained
 from scenes import CPU, Scene, exact, few_articles
 
 

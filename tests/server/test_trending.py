@@ -19,7 +19,7 @@ from fednews.shared.catalogue import Articles
 from fednews.shared.errors import RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.protocol import trending
-from fednews.shared.protocol.rounds import Round
+from fednews.shared.protocol.rounds import Query, Round
 from fednews.shared.protocol.trending import Window
 from fednews.simulations.config import Config
 from fednews.simulations.devices.in_process import InProcess
@@ -67,7 +67,7 @@ def transport_for(log, config):
 
 def window_round(config, hour, readers):
     plan = replace(config.trending_plan(), readers=readers)
-    return Round(MIDNIGHT + hour * HOUR, np.zeros(trending.LENGTH, np.float32), plan.cohorts(0))
+    return Round(Query.for_trends(trending.Window(MIDNIGHT + hour * HOUR)), plan.cohorts(0))
 
 
 @pytest.mark.parametrize("hour", [3, 10.5, 20])

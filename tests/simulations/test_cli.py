@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,9 +13,10 @@ from safetensors import safe_open
 from sklearn.metrics import roc_auc_score
 
 from fednews.server.recommending.recommender import Recommender
-from fednews.server.service.settings import ServiceSettings
+from fednews.server.service.settings import UNUSED, ServiceSettings
 from fednews.simulations.config import Config
 from local_gateway import FEDNEWS
+from option_reference import expected_files
 from scenes import report_of
 
 PROJECT = Path(__file__).parents[2]
@@ -146,13 +148,37 @@ def test_the_command_starts_without_torch_and_trains_without_flwr():
     assert not loaded("simulation") & {"flwr", "grpc", "onnxruntime"}
 
 
-def test_every_option_is_open_to_flower_and_documented():
+def test_flowers_keys_and_the_reference_follow_from_the_options():
+    for path, expected in expected_files().items():
+        assert path.read_text("utf-8") == expected, "run `make reference`"
+
+
+@pytest.mark.parametrize(("command", "options"), [("simulate", Config), ("serve", ServiceSettings)])
+def test_help_lists_every_option_under_its_owner(fednews, command, options):
+    text = fednews(command, "--help")
+    sections = dict(re.findall(r"(?ms)^(\w+):\n(.*?)(?=^\w+:$|\Z)", text))
+    for name in options.model_fields.keys() - set(UNUSED if command == "serve" else ()):
+        assert f"--{name.replace('_', '-')} " in sections[options.owner_of(name)]
+    assert "[required]" in text
+    assert "\\[" not in text
+
+
+def test_the_version(fednews):
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())
-    options = {*Config.model_fields, "data", "out", "config", "overwrite"}
-    assert project["tool"]["flwr"]["app"]["config"] == dict.fromkeys(options, "")
-    manual = (PROJECT / "docs" / "configuration.md").read_text()
-    options |= ServiceSettings.model_fields.keys()
-    assert not [name for name in options if f"| `{name}` |" not in manual]
+    assert fednews("--version") == f"fednews {project['project']['version']}\n"
+
+
+def test_the_public_names_are_imported_without_torch():
+    program = """
+import sys
+from fednews.simulations import Config, benchmark, evaluate, simulate
+from fednews.simulations.benchmark.grid import Grid
+from fednews.simulations import benchmark as after_its_package
+Config(method="efficient-fedrec")
+assert all(map(callable, [benchmark, after_its_package, evaluate, simulate]))
+print(sorted({"torch", "polars", "scipy", "flwr"} & sys.modules.keys()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
 
 
 def test_output_that_cannot_hold_an_epsilon_is_still_written():

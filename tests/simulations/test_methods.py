@@ -12,16 +12,15 @@ from fednews.server.models.architecture import trainable
 from fednews.server.recommending.device_model import click_losses
 from fednews.server.recommending.end_to_end import pooled_scores
 from fednews.shared.errors import InputError
-from fednews.shared.protocol.rounds import Task
+from fednews.shared.protocol.rounds import Query
 from fednews.simulations.config import Config
 from fednews.simulations.devices.examples import Examples
 from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.methods import efficient_fedrec
-from fednews.simulations.methods.method import flatten
-from fednews.simulations.methods.registry import SERVERS
 from fednews.simulations.mind import read_split
 from fednews.simulations.simulation import simulate
-from fednews.simulations.training import untrained
+from fednews.simulations.training.fitting import untrained
+from fednews.simulations.training.server_side import ServerSide, flatten
 from scenes import CPU, emptied, exact, without_clicks
 
 SMALL = {"max_history": 6, "max_impressions": 3, "layer_dropout": 0, "seed": 0}
@@ -32,31 +31,31 @@ def log(small_data):
     return emptied(read_split(small_data / "train"), reader=3)
 
 
-def method_for(log, encoder, **options):
+def started(log, encoder, **options):
+    """Return a method and its server, ready for the first round."""
     config = exact(encoder, **SMALL | options)
-    method = SERVERS[config.method](
-        *untrained(log.articles, config, CPU), config, InProcess.of(log, config)
-    )
-    method.publish()
-    return method
+    server = ServerSide(*untrained(log.articles, config, CPU), config, InProcess.of(log, config))
+    method = config.method_class(config)
+    method.start(server)
+    return method, server
 
 
-def central_gradient(method, log, readers):
+def central_gradient(server, log, readers):
     """One backward pass from the titles to the mean loss of these readers' samples."""
-    recommender, settings = method.recommender, method.settings
+    recommender, settings = server.recommender, server.config
     examples = Examples.cut(log, log.articles.ids, settings.shape, CPU.device)
     rows = examples.by_reader
     samples = torch.cat([rows.padded(torch.tensor([r]), int(rows.lengths[r]))[0] for r in readers])
     batch = examples.pooled(samples)
-    scores = pooled_scores(recommender, method.encoded, batch)
+    scores = pooled_scores(recommender, server.encoded, batch)
     loss = click_losses(scores, batch, settings.loss).mean()
     parts = torch.autograd.grad(loss, trainable(recommender))
     articles = torch.cat([batch.history.flatten(), batch.candidates.flatten()]).unique()
     return torch.cat([part.flatten() for part in parts]).numpy(), articles[articles > 0] - 1
 
 
-def gradient_of(method):
-    return torch.cat([weight.grad.flatten() for weight in trainable(method.recommender)]).numpy()
+def gradient_of(server):
+    return torch.cat([weight.grad.flatten() for weight in trainable(server.recommender)]).numpy()
 
 
 @pytest.mark.parametrize(
@@ -66,43 +65,44 @@ def test_the_split_gradient_is_that_of_end_to_end_backpropagation(
     log, encoder, monkeypatch, masks, kept, tolerance
 ):
     monkeypatch.setattr(efficient_fedrec, "KEPT_VALUES", kept)
-    method = method_for(
+    method, server = started(
         log, encoder, method="efficient-fedrec", encoder_layers=2, group_size=8, masks=masks
     )
-    expected, union = central_gradient(method, log, method.sample(0, 8))
-    assert method.prepare(0)() == 8
-    assert method.recommender.news.upper.layers[0].attention.self.query.weight.grad.any()
-    assert np.linalg.norm(gradient_of(method) - expected) < tolerance * np.linalg.norm(expected)
-    privacy = method.privacy()
+    expected, union = central_gradient(server, log, server.sample(0, 8))
+    assert method.server_step(server, 0) == 8
+    assert server.recommender.news.upper.layers[0].attention.self.query.weight.grad.any()
+    assert np.linalg.norm(gradient_of(server) - expected) < tolerance * np.linalg.norm(expected)
+    privacy = method.privacy(server).as_json()
     assert (privacy["epsilon"], privacy["mean_union"]) == (None, len(union))
     assert "No differential privacy" in privacy["revealed"]
 
 
 def test_fedrec_without_clip_or_noise_takes_one_central_step(log, encoder):
-    method = method_for(
+    method, server = started(
         log, encoder, method="fedrec", coordinate_clip=math.inf, laplace_scale=0, sample_rate=0.4
     )
-    before = flatten(trainable(method.recommender))
-    expected, _ = central_gradient(method, log, method.sample(0, 12))
-    method.prepare(0)()
-    step = before - flatten(trainable(method.recommender))
+    before = flatten(trainable(server.recommender))
+    expected, _ = central_gradient(server, log, server.sample(0, 12))
+    method.server_step(server, 0)
+    step = before - flatten(trainable(server.recommender))
     assert np.linalg.norm(step - 0.5 * expected) < 1e-3 * np.linalg.norm(expected)
-    assert method.privacy()["epsilon"] is None
+    assert method.privacy(server).as_json()["epsilon"] is None
 
 
 def test_fedrec_clips_each_value_then_adds_laplace_noise_and_reports_the_composed_epsilon(
     log, encoder
 ):
     def upload(**options):
-        method = method_for(log, encoder, method="fedrec", coordinate_clip=1e-4, **options)
-        weights = flatten(trainable(method.recommender))
-        total = method.transport.gather(Task(0, "update", np.array([0]), weights)).total
-        return method, total[:-1] / total[-1]
+        method, server = started(log, encoder, method="fedrec", coordinate_clip=1e-4, **options)
+        weights = flatten(trainable(server.recommender))
+        total = server.transport.gather(
+            Query(0, "update", len(weights) + 1, weights), np.array([0])
+        ).total
+        return method.privacy(server).as_json(), total[:-1] / total[-1]
 
-    (_, clipped), (method, noised) = upload(laplace_scale=0), upload(sample_rate=1, rounds=3)
+    (_, clipped), (privacy, noised) = upload(laplace_scale=0), upload(sample_rate=1, rounds=3)
     assert np.abs(clipped).max() == pytest.approx(1e-4)
     assert stats.kstest((noised - clipped)[:200_000], "laplace", (0, 0.015)).pvalue > 0.001
-    privacy = method.privacy()
     one = dp_accounting.pld.privacy_loss_distribution.from_laplace_mechanism(0.015, 1e-4)
     assert privacy["epsilon_per_coordinate"] == pytest.approx(
         one.get_epsilon_for_delta(0), rel=0.02
@@ -115,34 +115,35 @@ def test_central_dp_samples_at_its_rate_and_adds_the_noise_that_an_outside_accou
     small_data, encoder, tmp_path
 ):
     log = read_split(without_clicks(small_data, tmp_path / "data") / "train")
-    method = method_for(log, encoder, method="central-dp", rounds=40, directions=8)
-    sizes, noise, gather = [], [], method.transport.gather
-    method.transport.gather = lambda task: sizes.append(len(task.members)) or gather(task)
+    method, server = started(log, encoder, method="central-dp", rounds=40, directions=8)
+    sizes, noise, gather = [], [], server.transport.gather
+    server.transport.gather = lambda query, asked: sizes.append(len(asked)) or gather(query, asked)
     for number in range(40):
-        method.prepare(number)()
-        noise.append(gradient_of(method) * 0.2 * log.readers / 0.7)
+        method.server_step(server, number)
+        noise.append(gradient_of(server) * 0.2 * log.readers / 0.7)
     assert (np.mean(sizes), np.var(sizes)) == pytest.approx((6, 4.8), rel=0.4)
     assert stats.normaltest(np.ravel(noise)).pvalue > 0.001
     event = dp_accounting.PoissonSampledDpEvent(
         0.2, dp_accounting.GaussianDpEvent(float(np.std(noise)))
     )
     measured = dp_accounting.pld.PLDAccountant().compose(event, 40).get_epsilon(1e-6)
-    assert measured == pytest.approx(method.privacy()["epsilon"], rel=0.03)
-    assert method.privacy()["epsilon"] <= 2
+    assert measured == pytest.approx(method.privacy(server).as_json()["epsilon"], rel=0.03)
+    assert method.privacy(server).as_json()["epsilon"] <= 2
 
 
 @pytest.mark.parametrize("steps", [1, 3])
 def test_a_central_dp_update_is_local_descent_and_is_clipped(log, encoder, steps):
     def update(clip):
-        method = method_for(log, encoder, method="central-dp", local_steps=steps, clip=clip)
-        start = flatten(trainable(method.recommender))
-        return method, start, method.transport.gather(Task(0, "update", np.array([0]), start)).total
+        method, server = started(log, encoder, method="central-dp", local_steps=steps, clip=clip)
+        start = flatten(trainable(server.recommender))
+        query = Query(0, "update", len(start), start)
+        return server, start, server.plain_sum(query, np.array([0])).total
 
     assert np.linalg.norm(update(0.01)[2]) == pytest.approx(0.01, rel=1e-4)
-    method, start, sent = update(1e6)
-    optimiser = torch.optim.SGD(weights := trainable(method.recommender), 0.1)
+    server, start, sent = update(1e6)
+    optimiser = torch.optim.SGD(weights := trainable(server.recommender), 0.1)
     for _ in range(steps):
-        parts = torch.tensor(central_gradient(method, log, [0])[0]).split(
+        parts = torch.tensor(central_gradient(server, log, [0])[0]).split(
             [w.numel() for w in weights]
         )
         for weight, part in zip(weights, parts, strict=True):

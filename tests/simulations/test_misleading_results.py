@@ -13,7 +13,7 @@ from fednews.shared.errors import InputError
 from fednews.simulations.benchmark.grid import Grid
 from fednews.simulations.config import Config
 from fednews.simulations.evaluation import evaluate
-from fednews.simulations.methods.central_dp import account
+from fednews.simulations.methods.sampled_gaussian import account
 from fednews.simulations.report.folder import benchmark
 from fednews.simulations.simulation import simulate
 from scenes import exact, trained_weights

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from safetensors.torch import load_file
 
-from fednews.shared.protocol.rounds import Round
+from fednews.shared.protocol.rounds import Query, Round
 from fednews.simulations.config import Config
 from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.evaluation import evaluate
 from fednews.simulations.generator import generate
 from fednews.simulations.mind import read_split
+from fednews.simulations.schedule import groups_by_round, sized_for, training_plan
 from fednews.simulations.simulation import simulate
 from scenes import Scene, exact, trained_weights, without_clicks
 
@@ -29,14 +30,19 @@ def test_the_noise_in_the_sums_is_the_plans_with_its_surplus(data, encoder, opti
     signal = scene.clients().clipped_sum(weights, scene.everyone, plan.clip)
     [mechanism] = plan.mechanisms.values()
     noise = [
-        sum(part.total for part in transport.collect(Round(number, weights, plan.cohorts(number))))
+        sum(
+            part.total
+            for part in transport.collect(
+                Round(Query.for_gradient(number, weights), plan.cohorts(number))
+            )
+        )
         - signal * mechanism.scale
         for number in range(plan.rounds)
     ]
     measured = np.std(noise) / mechanism.sensitivity
     assert measured == pytest.approx(plan.noise_multiplier * math.sqrt(full_noises), rel=0.02)
     assert np.abs(np.corrcoef(noise) - np.eye(plan.rounds)).max() < 0.1
-    spent = transport.collect(Round(plan.rounds, weights, plan.cohorts(0)))
+    spent = transport.collect(Round(Query.for_gradient(plan.rounds, weights), plan.cohorts(0)))
     assert not any(part.devices or part.total.any() for part in spent)
 
 
@@ -55,18 +61,18 @@ def test_nothing_but_the_weights_and_scores_depends_on_clicks(data, encoder, tmp
 def test_a_large_roster_gets_more_rounds_and_no_reader_more_turns(
     data, encoder, tmp_path, monkeypatch
 ):
-    sized = Config().sized_for(50_000)
-    plan = sized.plan(50_000, 200)
+    sized = sized_for(Config(), 50_000)
+    plan = training_plan(sized, 50_000, 200)
     members = [np.concatenate([c.members for c in plan.cohorts(n)]) for n in range(plan.rounds)]
     assert (plan.rounds, set(np.bincount(np.concatenate(members)))) == (64, {4})
     assert np.array_equal(members[3], members[3 + 16])
-    groups = Config().sized_for(10**6).groups(10**6)
+    groups = groups_by_round(sized_for(Config(), 10**6), 10**6)
     assert groups[:13] == (0, 1, 2) * 4 + (3,)
     assert np.bincount(groups).tolist() == [4] * 32
     assert plan.epsilon <= 2
-    assert Config(rounds=4).sized_for(50_000).rounds == Config().sized_for(5000).rounds == 4
+    assert sized_for(Config(rounds=4), 50_000).rounds == sized_for(Config(), 5000).rounds == 4
 
-    monkeypatch.setattr("fednews.simulations.config.GROUP_READERS", 70)
+    monkeypatch.setattr("fednews.simulations.schedule.GROUP_READERS", 70)
     report = simulate(data, tmp_path / "a", exact(encoder, seed=0))
     assert (report["rounds"], report["cost"]["client_updates"]) == (16, 4 * 300)
     simulate(data, tmp_path / "b", Config.resolve(tmp_path / "a" / "config.toml"))

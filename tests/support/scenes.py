@@ -16,7 +16,7 @@ from fednews.server.training.learner import Learner
 from fednews.simulations.config import Config
 from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.log import Log
-from fednews.simulations.training import untrained
+from fednews.simulations.training.fitting import untrained
 
 CPU = Hardware.choose("cpu", "fp32")
 

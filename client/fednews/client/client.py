@@ -30,7 +30,7 @@ from fednews.client.feed.published_model import (
 from fednews.client.feed.ranking import choose
 from fednews.client.feed.recall import recall
 from fednews.client.feed.trends import Trends
-from fednews.client.ledger.spending import Account, Spending
+from fednews.client.ledger.spending import DeviceLedger, Spending
 from fednews.client.policy import Policy
 from fednews.client.store import DeviceRecord, open_store
 from fednews.shared.configuration.arguments import number, positive_number, switch, whole_number
@@ -64,7 +64,7 @@ class Client:
         self._store = store
         self._connection = connection
         self._token = token
-        self._edition: PublishedModel | None = None
+        self._published: PublishedModel | None = None
         self._syncing = threading.Lock()
         self._background: threading.Thread | None = None
         self._trends = b"", Trends(b"")  # their file's name, and the trends in it
@@ -190,7 +190,7 @@ class Client:
     def budget(self) -> Spending:
         """The reader's privacy budget, and how much of it is spent."""
         with self._store.reading() as db:
-            return Account(db, self.policy).spending()
+            return DeviceLedger(db, self.policy).spending()
 
     @property
     def training(self) -> bool:
@@ -365,7 +365,7 @@ class Client:
         published = PublishedModel.download(self._store, self._online(), names, old)
         with self._store.writing() as db:
             published.adopt(db, old)
-        self._edition = published
+        self._published = published
         return published
 
     def _tidy(self) -> None:
@@ -402,13 +402,13 @@ class Client:
     def _current(self) -> PublishedModel | None:
         """Return the store's published model, which another process may have changed."""
         device = self._device()
-        published = self._edition
+        published = self._published
         if device.manifest and device.model:
             names = device.manifest, device.model
             if not published or published.names != names:
                 with suppress(MissingFileError):  # the next sync mends it
                     published = PublishedModel.load(self._store, names)
-                    self._edition = published
+                    self._published = published
         return published
 
     def _current_trends(self, db: sqlite3.Connection) -> Trends:

@@ -17,14 +17,14 @@ from fednews.shared.aggregation.keys import derive
 from fednews.shared.errors import RefusalError
 from fednews.shared.privacy.mechanism import Mechanism
 from fednews.shared.privacy.randomness import Randomness
-from fednews.shared.protocol.rounds import Replies, Requests, hash_weights
+from fednews.shared.protocol.rounds import Query, Replies, Requests
 
-Gradients = Callable[[NDArray[np.float32], NDArray[np.int64]], NDArray[np.float32]]
+Gradients = Callable[[Query, NDArray[np.int64]], NDArray[np.float32]]
 
 
-def no_gradients(weights: NDArray[np.float32], devices: NDArray[np.int64]) -> NDArray[np.float32]:
+def no_gradients(query: Query, devices: NDArray[np.int64]) -> NDArray[np.float32]:
     """Return a vector of zeros for each device: [devices, length]."""
-    return np.zeros((len(devices), len(weights)), np.float32)
+    return np.zeros((len(devices), query.length), np.float32)
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Devices:
     policy: Policy
     ledger: Ledger | StoredLedger
     identity_secret: bytes
-    gradients: Gradients  # from weights and devices, to [devices, length]
+    gradients: Gradients  # from a query and devices, to [devices, length]
     rounds: dict[int, DeviceRound] = field(default_factory=dict)
 
     def identities(self) -> list[bytes]:
@@ -55,8 +55,8 @@ class Devices:
             for device, message in requests.messages.items()
             if 0 <= device < len(self.reader_ids)
         }
-        if requests.weights is not None:
-            return self._join(messages, requests.weights, noise)
+        if requests.query:
+            return self._join(messages, requests.query, noise)
         replies = Replies()
         for device, message in messages.items():
             if device not in self.rounds:  # a restart has lost the round's secrets: a dropout
@@ -70,7 +70,7 @@ class Devices:
     def _join(
         self,
         messages: dict[int, bytes],
-        weights: NDArray[np.float32],
+        query: Query,
         noise: Callable[[int], Randomness] | None,
     ) -> Replies:
         """Answer invitations: check the policy, charge the ledger, and only then read clicks."""
@@ -79,22 +79,22 @@ class Devices:
         cohorts: dict[tuple[bytes, Mechanism], dict[int, Invitation]] = defaultdict(dict)
         for device, message in messages.items():
             try:
-                invitation = self._checked_invitation(message, len(weights))
+                invitation = self._checked_invitation(message, query.length)
                 cohorts[invitation.round_id, invitation.mechanism][device] = invitation
             except RefusalError as refusal:
                 replies.refusals[device] = str(refusal)
 
-        weights_hash = hash_weights(weights)
+        digest = query.digest
         for (round_id, mechanism), invitations in cohorts.items():
             invited = np.fromiter(invitations, np.int64)
             decision = self.ledger.admit(invited, mechanism, round_id)
             replies.refusals.update(decision.refusals())
-            vectors = self._vectors(weights, decision.accepted)
+            vectors = self._vectors(query, decision.accepted)
             for device, vector in zip(decision.accepted.tolist(), vectors, strict=True):
                 randomness = noise(device) if noise else Randomness()
                 upload = mechanism.privatise(vector, randomness)
                 self.rounds[device], replies.messages[device] = DeviceRound.join(
-                    invitations[device], upload, weights_hash, self._identity(device)
+                    invitations[device], upload, digest, self._identity(device)
                 )
         return replies
 
@@ -105,21 +105,19 @@ class Devices:
             raise RefusalError("the plan is for vectors of another length")
         return invitation
 
-    def _vectors(
-        self, weights: NDArray[np.float32], devices: NDArray[np.int64]
-    ) -> NDArray[np.float32]:
+    def _vectors(self, query: Query, devices: NDArray[np.int64]) -> NDArray[np.float32]:
         """Return the devices' gradients, with zeros for any device whose computation fails.
 
         A failure may depend on clicks, so nobody is told. The devices are halved until the one that
         fails is alone, because one reader must not change another's vector.
         """
         try:
-            return self.gradients(weights, devices)
+            return self.gradients(query, devices)
         except Exception:
             if len(devices) <= 1:
-                return no_gradients(weights, devices)
+                return no_gradients(query, devices)
             halves = np.array_split(devices, 2)
-            return np.concatenate([self._vectors(weights, half) for half in halves])
+            return np.concatenate([self._vectors(query, half) for half in halves])
 
     def _identity(self, device: int) -> Ed25519PrivateKey:
         purpose = b"identity" + self.reader_ids[device].encode()

@@ -19,7 +19,7 @@ from fednews.client.feed.history import History
 from fednews.client.feed.onnx_graph import Stop
 from fednews.client.feed.published_model import PublishedModel
 from fednews.client.feed.trends import recent_examples, trend_vector
-from fednews.client.ledger.spending import Account, period_start
+from fednews.client.ledger.spending import DeviceLedger, period_start
 from fednews.client.policy import Policy
 from fednews.client.store import DeviceRecord
 from fednews.shared.aggregation.device import DeviceRound, Invitation
@@ -106,7 +106,7 @@ class Participation:
         if not isinstance(offer, pb.TrendOffer):
             return True
         with self._store.reading() as db:
-            taken = Account(db, self._policy).windows_since(offer.horizon_began)
+            taken = DeviceLedger(db, self._policy).windows_since(offer.horizon_began)
         phase = trending.phase_of(self._identity.public_key().public_bytes_raw())
         progress = offer.progress if 0 <= offer.progress <= 1 else 1
         return taken < trending.turns_by(progress, offer.turns, phase)
@@ -127,7 +127,7 @@ class Participation:
         proposed = wire.decode_mechanism(self._offer.mechanism)
         self._policy.check(proposed)
         with self._store.reading() as db:
-            Account(db, self._policy, self._period_start).check(proposed)
+            DeviceLedger(db, self._policy, self._period_start).check(proposed)
         if proposed.length > calls.MAX_LENGTH:
             raise RefusalError(f"the round's vector has over {calls.MAX_LENGTH:,} values")
         return proposed
@@ -192,7 +192,7 @@ class Participation:
             if not now.training:
                 raise RefusalError(OPTED_OUT)
             is_window = isinstance(self._offer, pb.TrendOffer)
-            account = Account(db, self._policy, self._period_start)
+            account = DeviceLedger(db, self._policy, self._period_start)
             account.charge(mechanism, invitation.round_id, trending=is_window)
             if is_window:
                 db.execute("UPDATE device SET trended = ?", (self._began,))

@@ -10,7 +10,7 @@ from fednews.client.federation.fixed_time import on_time
 from fednews.client.feed.history import History
 from fednews.client.feed.onnx_graph import Stop
 from fednews.client.feed.published_model import PublishedModel, store_manifest
-from fednews.client.ledger.spending import Account, period_start
+from fednews.client.ledger.spending import DeviceLedger, period_start
 from fednews.client.policy import Policy
 from fednews.shared.errors import RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
@@ -54,7 +54,7 @@ def recall(
     vector = None
     if personal:
         with store.writing() as db:
-            Account(db, policy, since).charge(mechanism, os.urandom(16), is_recall=True)
+            DeviceLedger(db, policy, since).charge(mechanism, os.urandom(16), is_recall=True)
         vector = on_time(compute, policy.compute_seconds, connection.closed)
     if vector is None:
         vector = np.zeros(length, np.float32)

@@ -78,7 +78,7 @@ class ChargesOnDevice:
         self.db.execute("INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
 
-class Account:
+class DeviceLedger:
     """The privacy filter over one reader's charges, within one transaction on their store.
 
     The reader owns the policy, and may change it: all that was spent counts against the new budget.

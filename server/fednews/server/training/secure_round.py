@@ -41,7 +41,8 @@ def _stop_if_refused(round_: Round, replies: Replies) -> None:
         willing = len(set(cohort.members.tolist()) - replies.refusals.keys())
         if willing >= cohort.mechanism.min_survivors:
             return
-    [(reason, count)] = Counter(replies.refusals.values()).most_common(1)
+    count = len(replies.refusals)
+    [(reason, _)] = Counter(replies.refusals.values()).most_common(1)
     raise RefusalError(
         f"{count:,} devices refused round {round_.query.number + 1}: {reason[:200]!r}"
     )

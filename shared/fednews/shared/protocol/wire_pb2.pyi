@@ -52,8 +52,31 @@ class Mechanism(_message.Message):
     local: bool
     def __init__(self, length: _Optional[int] = ..., clip: _Optional[float] = ..., sensitivity: _Optional[int] = ..., share_variance: _Optional[int] = ..., cohort: _Optional[int] = ..., min_survivors: _Optional[int] = ..., colluders: _Optional[int] = ..., neighbours: _Optional[int] = ..., threshold: _Optional[int] = ..., local: _Optional[bool] = ...) -> None: ...
 
+class HostQuery(_message.Message):
+    __slots__ = ("number", "step", "length", "weights", "articles", "values")
+    class ValuesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    LENGTH_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    ARTICLES_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    number: int
+    step: str
+    length: int
+    weights: bytes
+    articles: _containers.RepeatedScalarFieldContainer[int]
+    values: _containers.ScalarMap[str, float]
+    def __init__(self, number: _Optional[int] = ..., step: _Optional[str] = ..., length: _Optional[int] = ..., weights: _Optional[bytes] = ..., articles: _Optional[_Iterable[int]] = ..., values: _Optional[_Mapping[str, float]] = ...) -> None: ...
+
 class HostRound(_message.Message):
-    __slots__ = ("number", "weights", "cohorts")
+    __slots__ = ("query", "cohorts")
     class Cohort(_message.Message):
         __slots__ = ("mechanism", "members")
         MECHANISM_FIELD_NUMBER: _ClassVar[int]
@@ -61,27 +84,19 @@ class HostRound(_message.Message):
         mechanism: Mechanism
         members: _containers.RepeatedScalarFieldContainer[int]
         def __init__(self, mechanism: _Optional[_Union[Mechanism, _Mapping]] = ..., members: _Optional[_Iterable[int]] = ...) -> None: ...
-    NUMBER_FIELD_NUMBER: _ClassVar[int]
-    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    QUERY_FIELD_NUMBER: _ClassVar[int]
     COHORTS_FIELD_NUMBER: _ClassVar[int]
-    number: int
-    weights: bytes
+    query: HostQuery
     cohorts: _containers.RepeatedCompositeFieldContainer[HostRound.Cohort]
-    def __init__(self, number: _Optional[int] = ..., weights: _Optional[bytes] = ..., cohorts: _Optional[_Iterable[_Union[HostRound.Cohort, _Mapping]]] = ...) -> None: ...
+    def __init__(self, query: _Optional[_Union[HostQuery, _Mapping]] = ..., cohorts: _Optional[_Iterable[_Union[HostRound.Cohort, _Mapping]]] = ...) -> None: ...
 
 class HostTask(_message.Message):
-    __slots__ = ("number", "step", "members", "weights", "articles")
-    NUMBER_FIELD_NUMBER: _ClassVar[int]
-    STEP_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("query", "members")
+    QUERY_FIELD_NUMBER: _ClassVar[int]
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
-    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
-    ARTICLES_FIELD_NUMBER: _ClassVar[int]
-    number: int
-    step: str
+    query: HostQuery
     members: _containers.RepeatedScalarFieldContainer[int]
-    weights: bytes
-    articles: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, number: _Optional[int] = ..., step: _Optional[str] = ..., members: _Optional[_Iterable[int]] = ..., weights: _Optional[bytes] = ..., articles: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, query: _Optional[_Union[HostQuery, _Mapping]] = ..., members: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class HostSums(_message.Message):
     __slots__ = ("sums",)
@@ -115,7 +130,7 @@ class HostRoster(_message.Message):
     def __init__(self, partition: _Optional[int] = ..., partitions: _Optional[int] = ..., readers: _Optional[int] = ..., deployed: _Optional[bool] = ..., identities: _Optional[_Iterable[bytes]] = ..., epsilon: _Optional[float] = ..., delta: _Optional[float] = ...) -> None: ...
 
 class HostRequests(_message.Message):
-    __slots__ = ("number", "messages", "weights", "stage", "task")
+    __slots__ = ("number", "messages", "stage", "query")
     class MessagesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -125,15 +140,13 @@ class HostRequests(_message.Message):
         def __init__(self, key: _Optional[int] = ..., value: _Optional[bytes] = ...) -> None: ...
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
-    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     STAGE_FIELD_NUMBER: _ClassVar[int]
-    TASK_FIELD_NUMBER: _ClassVar[int]
+    QUERY_FIELD_NUMBER: _ClassVar[int]
     number: int
     messages: _containers.ScalarMap[int, bytes]
-    weights: bytes
     stage: int
-    task: bytes
-    def __init__(self, number: _Optional[int] = ..., messages: _Optional[_Mapping[int, bytes]] = ..., weights: _Optional[bytes] = ..., stage: _Optional[int] = ..., task: _Optional[bytes] = ...) -> None: ...
+    query: HostQuery
+    def __init__(self, number: _Optional[int] = ..., messages: _Optional[_Mapping[int, bytes]] = ..., stage: _Optional[int] = ..., query: _Optional[_Union[HostQuery, _Mapping]] = ...) -> None: ...
 
 class HostReplies(_message.Message):
     __slots__ = ("messages", "refusals")

@@ -11,7 +11,7 @@ from fednews.server.recommending.recommender import Recommender
 from fednews.server.text.encoder import TextEncoder
 from fednews.server.text.given_vectors import open_encoder
 from fednews.server.text.reader import TextReader
-from fednews.server.training.checkpoint import NoCheckpoint
+from fednews.server.training.checkpoint import RunState
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.shared.privacy.accounting import require_small_delta
@@ -82,7 +82,7 @@ def fit(
     encoded: Encoded,
     config: Config,
     readers: SimulatedTransport | Log,
-    checkpoint: NoCheckpoint,
+    checkpoint: RunState,
     progress: Progress,
     conditions: Sequence[str] = (),
 ) -> TrainingResult:

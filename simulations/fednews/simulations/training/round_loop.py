@@ -2,14 +2,14 @@
 
 import time
 
-from fednews.server.training.checkpoint import NoCheckpoint
+from fednews.server.training.checkpoint import RunState
 from fednews.shared.errors import InputError, RefusalError
 from fednews.shared.progress import Progress
 from fednews.simulations.methods.method import Method
 from fednews.simulations.training.server_side import ServerSide
 
 
-def train(method: Method, server: ServerSide, checkpoint: NoCheckpoint, progress: Progress) -> None:
+def train(method: Method, server: ServerSide, checkpoint: RunState, progress: Progress) -> None:
     """Run the rounds not yet charged. One that is abandoned or cut short is never repeated."""
     tally = checkpoint.tally
     method.start(server)
