@@ -1,6 +1,7 @@
 """`flwr run` on a real SuperLink and Ray, against the same run in process."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -142,3 +143,12 @@ def test_a_nodes_failure_is_plain_in_the_output(flower, data, encoder, tmp_path,
     assert "fednews failed" in output
     assert "behaviors.tsv, line 1: expected 5 tab-separated fields" in output
     assert not (tmp_path / "run").exists()
+
+
+def test_a_method_of_ones_own_runs_on_nodes_as_in_one_process(both_without_ray, data):
+    example = Path(__file__).parents[2] / "examples" / "own_method.py"
+    runs = both_without_ray(
+        data, method=f"{example}:AdaptiveClipping", seed=0, rounds=3, quantile=0.8
+    )
+    torch.testing.assert_close(*map(trained_weights, runs), rtol=1e-3, atol=1e-5)
+    assert report_of(runs[0])["method"] == "adaptive-clipping"

@@ -134,7 +134,7 @@ def test_central_dp_samples_at_its_rate_and_adds_the_noise_that_an_outside_accou
 @pytest.mark.parametrize("steps", [1, 3])
 def test_a_central_dp_update_is_local_descent_and_is_clipped(log, encoder, steps):
     def update(clip):
-        method, server = started(log, encoder, method="central-dp", local_steps=steps, clip=clip)
+        _, server = started(log, encoder, method="central-dp", local_steps=steps, clip=clip)
         start = flatten(trainable(server.recommender))
         query = Query(0, "update", len(start), start)
         return server, start, server.plain_sum(query, np.array([0])).total

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import runpy
 from pathlib import Path
 
@@ -209,3 +210,16 @@ def test_a_method_that_states_nothing_claims_nothing(small_data, encoder, tmp_pa
     assert json.loads(json.dumps(report))["privacy"]["epsilon"] is None
     with pytest.raises(InputError, match="Base does not read it"):
         simulate(small_data, tmp_path / "other", exact(encoder, method=Base, epsilon=1))
+
+
+def test_the_tutorial_runs_as_written(encoder, tmp_path, monkeypatch, fednews):
+    page = (EXAMPLES.parent / "docs" / "tutorials" / "own-method.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    for name, code in re.findall(r"as\s+`([\w.]+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL):
+        Path(name).write_text(code)
+    generating, *commands = re.findall(r"```sh\nfednews (.*)\n```", page)
+    fednews(*generating.replace("2000", "100").split())
+    outputs = [fednews(*command.split(), "--encoder", encoder) for command in commands]
+    assert re.search(r"(?s)majority-vote.*privacy +none", outputs[1])
+    assert "failed" not in outputs[2]
+    assert "majority-vote, my_model.py:MODEL" in Path("report/results.csv").read_text()

@@ -23,7 +23,7 @@ from fednews.simulations.generator import demo_data
 from fednews.simulations.log import Log
 from fednews.simulations.methods.efficient_fedrec import UNION, EfficientFedRec
 from fednews.simulations.results import ServerView
-from fednews.simulations.training.fitting import fitting
+from fednews.simulations.training import fitting
 
 READERS = 1000
 TARGETS = 200

@@ -61,6 +61,7 @@ class MethodCommand(GroupedCommand):
 class App(typer.Typer):
     """A group of commands, each of which is a GroupedCommand unless it names another class."""
 
-    def command(self, name: str | None = None, **settings: Any) -> Callable[..., Any]:  # type: ignore[override]
+    def command(self, name: str | None = None, **settings: Any) -> Callable[..., Any]:
         """Return the decorator that adds a command."""
-        return super().command(name, **{"cls": GroupedCommand} | settings)
+        settings.setdefault("cls", GroupedCommand)
+        return super().command(name, **settings)

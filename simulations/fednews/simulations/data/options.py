@@ -53,7 +53,7 @@ class DataOptions(Options):
     )
     holdout: bool = Field(
         False,
-        description="For tuning: hold out the end of the training log, and score it in place of dev.",
+        description="For tuning: hold out the end of the training log, and score that, not dev.",
     )
 
     split_at: str | None = Field(

@@ -125,8 +125,9 @@ class MethodSettings(OwnMethodOptions, BuiltInOptions, Settings):
 
 def method_name(given: object) -> str:
     """Return what the option `method` holds for a name, an address or a class."""
-    if isinstance(given, type) and METHODS.get(getattr(given, "name", "")) is given:
-        return str(given.name)  # type: ignore[attr-defined]
+    for name, built_in in METHODS.items():
+        if given is built_in:
+            return name
     if isinstance(given, str | int | float) and not is_address(str(given)):
         return str(given).strip().lower()
     return as_address(given)
