@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -16,14 +16,29 @@ from fednews.server.models.architecture import trainable
 from fednews.simulations.devices.reader_gradients import OneGradient, ReaderGradients
 
 Model = TypeVar("Model", bound=nn.Module)
-Chunk = TypeVar("Chunk")
+AnyChunk = TypeVar("AnyChunk")
 # More threads than this wait for the interpreter more than they gain.
 MAX_WORKERS = 4
 CPU_CHUNK_VALUES = 12_000_000
 # Impressions share a batch if their candidates round up to the same multiple of this.
 CANDIDATE_STEP = 16
+# A few cuts save more padding than they cost, even when all would fit in one chunk.
 CUTS = 3
-PAIR_VALUES = 7  # for a click and a candidate
+PAIR_VALUES = 7  # what one pair of a click and a candidate costs
+CANDIDATE_PAIRS = 8  # what a candidate costs by itself, counted in such pairs
+
+
+class ImpressionGroup(NamedTuple):
+    """Impressions of like size, which are padded to one shape and share a batch."""
+
+    places: NDArray[np.int64]  # among the impressions that were grouped
+    history: int  # the longest
+    candidates: int  # the most
+
+    @property
+    def pairs(self) -> int:
+        """The cost of the padded batch, in pairs of a click and a candidate."""
+        return len(self.places) * (self.history + CANDIDATE_PAIRS) * self.candidates
 
 
 def chunk_values(device: torch.device) -> int:
@@ -31,12 +46,14 @@ def chunk_values(device: torch.device) -> int:
     if device.type != "cuda":
         return CPU_CHUNK_VALUES
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return min(2**30, (torch.cuda.mem_get_info(device)[0] + cached) // 64)
+    free, _ = torch.cuda.mem_get_info(device)
+    return min(2**30, (free + cached) // 64)
 
 
 def slices(widths: NDArray[np.int64], limit: int) -> list[slice]:
     """Cut rows, sorted widest first, into runs that hold at most `limit` cells once padded."""
-    runs, start = [], 0
+    runs = []
+    start = 0
     while start < len(widths):
         stop = start + max(1, limit // int(widths[start]))
         runs.append(slice(start, stop))
@@ -45,88 +62,111 @@ def slices(widths: NDArray[np.int64], limit: int) -> list[slice]:
 
 
 def like_sized(
-    clicks: NDArray[np.integer], shown: NDArray[np.integer], each: int, device: torch.device
-) -> list[tuple[NDArray[np.int64], int, int]]:
-    """Group impressions: their places, longest history and most candidates, largest group first.
+    clicks: NDArray[np.integer],
+    shown: NDArray[np.integer],
+    article_values: int,
+    device: torch.device,
+) -> list[ImpressionGroup]:
+    """Group impressions of like size, and return the costliest group first.
 
-    `each` is the values that an article costs, or 0 if only its pairs with others do.
+    `clicks` and `shown` are the lengths of each impression's history and candidates.
+    `article_values` is what one article costs, or 0 if only its pairs with others do.
     """
-    classes, limit, groups = -(-shown // CANDIDATE_STEP), chunk_values(device), []
-    for size in np.unique(classes).tolist():
-        places = np.flatnonzero(classes == size)
+    size_classes = -(-shown // CANDIDATE_STEP)  # rounded up
+    limit = chunk_values(device)
+    groups = []
+    for size_class in np.unique(size_classes).tolist():
+        places = np.flatnonzero(size_classes == size_class)
         places = places[np.argsort(-clicks[places], kind="stable")]
-        width, lengths = int(shown[places].max()), clicks[places].clip(min=1).astype(np.int64)
-        values = (lengths + width) * each + (lengths + 8) * width * PAIR_VALUES
-        # A few cuts save more padding than they cost, even when all would fit.
+        width = int(shown[places].max())
+        lengths = clicks[places].clip(min=1).astype(np.int64)
+        pairs = (lengths + CANDIDATE_PAIRS) * width
+        values = (lengths + width) * article_values + pairs * PAIR_VALUES
         most = min(limit, max(limit // 4, int(values.sum()) // CUTS))
-        groups += [(places[run], int(lengths[run.start]), width) for run in slices(values, most)]
-    return sorted(groups, key=lambda group: -len(group[0]) * (group[1] + 8) * group[2])
+        for run in slices(values, most):
+            groups.append(ImpressionGroup(places[run], int(lengths[run.start]), width))
+    return sorted(groups, key=lambda group: -group.pairs)
 
 
 def clipped_sum(
     model: Model,
-    chunks: Sequence[Chunk],
-    losses: Callable[[Model, Chunk], Callable[[], Tensor]],
+    chunks: Sequence[AnyChunk],
+    losses: Callable[[Model, AnyChunk], Callable[[], Tensor]],
     clip: float,
     hardware: Hardware,
     batched: bool = True,
     parallel: bool = True,
 ) -> Tensor:
-    """Clip each reader's gradient and add them up. `losses` readies a chunk's, one a reader."""
+    """Clip each reader's gradient, and return their sum: [weights].
 
-    def add(model: Model, chunk: Chunk, total: Tensor) -> None:
+    `losses(model, chunk)` prepares a chunk, and returns a function that computes one loss for each
+    of its readers.
+    """
+
+    def add(model: Model, chunk: AnyChunk, total: Tensor) -> None:
         reader_gradients(model, chunk, losses, hardware, batched).add_clipped(total, clip)
 
     length = sum(weight.numel() for weight in trainable(model))
     with hardware.quick_fp32():
-        return add_up(model, chunks, add, (length,), hardware.device, parallel).double()
+        total = add_up(
+            model, chunks, add, shape=(length,), device=hardware.device, parallel=parallel
+        )
+        return total.double()
 
 
 def workers(device: torch.device) -> int:
+    """Return how many threads should share the chunks."""
     return min(torch.get_num_threads(), MAX_WORKERS) if device.type == "cpu" else 1
 
 
 def add_up(
     model: Model,
-    chunks: Sequence[Chunk],
-    add: Callable[[Model, Chunk, Tensor], None],
+    chunks: Sequence[AnyChunk],
+    add: Callable[[Model, AnyChunk, Tensor], None],
     shape: tuple[int, ...],
     device: torch.device,
     parallel: bool = True,
 ) -> Tensor:
-    """Return what `add` makes of zeros. Steps are small, so each core takes whole chunks."""
+    """Call `add(model, chunk, total)` for every chunk, and return the total.
+
+    The total starts as zeros of this `shape`. Each tensor operation is too small to share between
+    cores, so each core takes whole chunks.
+    """
     count = min(workers(device), len(chunks)) if parallel else 1
     # Gradients are caught by hooks on the model, so each worker needs its own.
     models = [model, *(copy.deepcopy(model) for _ in range(count - 1))]
 
-    def share(worker: int) -> Tensor:
+    def sum_of_worker(worker: int) -> Tensor:
         total = torch.zeros(shape, device=device)
         for chunk in chunks[worker :: len(models)]:
             add(models[worker], chunk, total)
         return total
 
     if count <= 1:
-        return share(0)
+        return sum_of_worker(0)
     threads = torch.get_num_threads()
     pool = ThreadPoolExecutor(count, initializer=lambda: torch.set_num_threads(threads // count))
     try:
         with pool:
-            return reduce(Tensor.add_, pool.map(share, range(count)))
+            return reduce(Tensor.add_, pool.map(sum_of_worker, range(count)))
     finally:
         torch.set_num_threads(threads)
 
 
 def reader_gradients(
     model: Model,
-    chunk: Chunk,
-    losses: Callable[[Model, Chunk], Callable[[], Tensor]],
+    chunk: AnyChunk,
+    losses: Callable[[Model, AnyChunk], Callable[[], Tensor]],
     hardware: Hardware,
     batched: bool,
 ) -> ReaderGradients | OneGradient:
-    work_out = losses(model, chunk)
+    """Return the gradients of a chunk's readers. Unless `batched`, it must have only one."""
+    compute_losses = losses(model, chunk)
 
     def run() -> Tensor:
         with hardware.autocast():
-            return work_out()
+            return compute_losses()
 
-    return (ReaderGradients if batched else OneGradient)(model, run)
+    if batched:
+        return ReaderGradients(model, run)
+    return OneGradient(model, run)

@@ -18,13 +18,13 @@ Readers = NDArray[np.int64]
 
 
 def on(device: torch.device, array: NDArray[np.generic]) -> Tensor:
-    """Copy without waiting for a GPU's earlier work."""
+    """Return the array as a tensor on `device`, without waiting for a GPU's earlier work."""
     return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Stretches of one flat tensor."""
+    """Rows of different lengths, as stretches of one flat tensor whose first value is padding."""
 
     values: Tensor
     starts: Tensor
@@ -32,21 +32,28 @@ class Rows:
 
     @classmethod
     def of(cls, ragged: Ragged, values: NDArray[np.generic], device: torch.device) -> "Rows":
+        """Return `values` on `device`, cut into rows as `ragged` is."""
         # The zero in front is what padding reads.
         flat = np.concatenate([np.zeros(1, values.dtype), values])
-        arrays = flat, ragged.starts + 1, ragged.lengths.astype(np.int64)
-        return cls(*(torch.from_numpy(array).to(device) for array in arrays))
+        return cls(
+            values=torch.from_numpy(flat).to(device),
+            starts=torch.from_numpy(ragged.starts + 1).to(device),
+            lengths=torch.from_numpy(ragged.lengths.astype(np.int64)).to(device),
+        )
 
     def last(self, count: int) -> "Rows":
+        """Return the rows, each cut to its last `count` values."""
         lengths = self.lengths.clamp(max=count)
         return Rows(self.values, self.starts + self.lengths - lengths, lengths)
 
     def places(self, rows: Tensor, width: int) -> Tensor:
         """Return where these rows' values are, padded with 0: [*rows.shape, width]."""
         columns = torch.arange(width, device=rows.device)
-        return (self.starts[rows][..., None] + columns) * (columns < self.lengths[rows][..., None])
+        is_padding = columns >= self.lengths[rows][..., None]
+        return (self.starts[rows][..., None] + columns).masked_fill_(is_padding, 0)
 
     def padded(self, rows: Tensor, width: int) -> Tensor:
+        """Return these rows' values, padded with 0: [*rows.shape, width]."""
         return self.values.take(self.places(rows, width))
 
 
@@ -60,12 +67,27 @@ class Chunk(NamedTuple):
 
 
 class ExampleSizes(NamedTuple):
-    """Of each reader's examples, on the host."""
+    """The sizes of each reader's examples, kept on the CPU. Every field is [readers]."""
 
     impressions: NDArray[np.int32]
     history: NDArray[np.int32]  # the longest
     candidates: NDArray[np.int32]
-    one_history: NDArray[np.bool_]
+    one_history: NDArray[np.bool_]  # whether all of the reader's impressions have the same
+
+
+class ImpressionSizes(NamedTuple):
+    """Some readers' impressions and their sizes, kept on the CPU. Every field is [impressions]."""
+
+    impressions: NDArray[np.int32]  # places in the log
+    owners: NDArray[np.int64]  # places among the readers
+    history: NDArray[np.int32]
+    candidates: NDArray[np.int32]
+
+
+class _ChosenCandidates(NamedTuple):
+    is_kept: NDArray[np.bool_]  # beside the log's candidates.values
+    counts: NDArray[np.int32]  # of each impression
+    is_useful: NDArray[np.bool_]  # whether an impression keeps both a click and a skip
 
 
 @dataclass(frozen=True)
@@ -78,9 +100,10 @@ class Examples:
     by_reader: Rows  # each reader's impressions, oldest first
     ages: Tensor | None  # beside candidates.values
     sizes: ExampleSizes
-    # On the host: each reader's impressions, and every impression's clicks and candidates.
-    _latest: Ragged
-    _lengths: tuple[NDArray[np.int32], NDArray[np.int32]]
+    # These stay on the CPU, so that planning a batch never waits for a GPU.
+    _latest: Ragged  # each reader's impressions
+    _history_lengths: NDArray[np.int32]  # of every impression
+    _candidate_counts: NDArray[np.int32]
 
     @classmethod
     def cut(
@@ -91,7 +114,10 @@ class Examples:
         device: torch.device,
         parts: Architecture | None = None,
     ) -> "Examples":
-        """Keep the latest impressions that had both a click and a choice, cut to `shape`."""
+        """Return each reader's latest impressions that had a click and a skip, cut to `shape`.
+
+        Articles are numbered by their places in `catalogue`, from 1.
+        """
         published = {article: number for number, article in enumerate(catalogue, 1)}
         numbers = np.array(
             [published.get(article, ABSENT) for article in log.articles.ids], np.int32
@@ -105,94 +131,115 @@ class Examples:
         ]
         counts = np.bincount(log.reader[useful], minlength=log.readers).astype(np.int32)
         by_reader = Ragged(useful.astype(np.int32), counts)
-        latest = useful[
-            np.repeat(counts.cumsum(), counts) - np.arange(len(useful)) <= shape.impressions
-        ]
+        place_from_end = np.repeat(counts.cumsum(), counts) - np.arange(len(useful))
+        latest = useful[place_from_end <= shape.impressions]
+        sizes = _sizes(log, latest, lengths, shape)
 
         ages = None
         if parts and "ages" in parts.reads:
             ages = Rows.of(candidates, candidate_ages(log)[kept], device).values
         return cls(
-            Rows.of(log.history, numbers[log.history.values], device).last(shape.history),
-            Rows.of(candidates, candidates.values, device),
-            Rows.of(candidates, log.labels[kept], device).values,
-            Rows.of(by_reader, useful, device).last(shape.impressions),
-            ages,
-            sizes := _sizes(log, latest, lengths, shape),
-            Ragged(latest.astype(np.int32), sizes.impressions),
-            (log.history.lengths.clip(max=shape.history), lengths),
+            history=Rows.of(log.history, numbers[log.history.values], device).last(shape.history),
+            candidates=Rows.of(candidates, candidates.values, device),
+            clicked=Rows.of(candidates, log.labels[kept], device).values,
+            by_reader=Rows.of(by_reader, useful, device).last(shape.impressions),
+            ages=ages,
+            sizes=sizes,
+            _latest=Ragged(latest.astype(np.int32), sizes.impressions),
+            _history_lengths=log.history.lengths.clip(max=shape.history),
+            _candidate_counts=lengths,
         )
 
-    def chunk(self, readers: NDArray[np.int64]) -> Chunk:
-        """They must all have the same number of impressions, and at least one."""
-        count, history, candidates, one_history = (each[readers] for each in self.sizes)
-        numbers = on(self.clicked.device, readers)
-        impressions = self.by_reader.padded(numbers, int(count[0]))
-        widths = max(1, int(history.max())), int(candidates.max())
-        return Chunk(impressions, *widths, bool(one_history.all()))
+    def chunk(self, readers: Readers) -> Chunk:
+        """Return the chunk of readers who all have the same number of impressions, above 0."""
+        sizes = self.sizes
+        count = int(sizes.impressions[readers[0]])
+        return Chunk(
+            impressions=self.by_reader.padded(on(self.clicked.device, readers), count),
+            history=max(1, int(sizes.history[readers].max())),
+            candidates=int(sizes.candidates[readers].max()),
+            one_history=bool(sizes.one_history[readers].all()),
+        )
 
-    def impressions_of(self, readers: NDArray[np.int64]) -> tuple[NDArray[np.integer], ...]:
-        """Return them, their owners' places in `readers`, and their clicks and candidates."""
+    def impressions_of(self, readers: Readers) -> ImpressionSizes:
+        """Return the impressions that these readers train on, with their sizes."""
         places, owners = self._latest.places(readers)
         impressions = self._latest.values[places]
-        return impressions, owners, *(each[impressions] for each in self._lengths)
+        return ImpressionSizes(
+            impressions=impressions,
+            owners=owners,
+            history=self._history_lengths[impressions],
+            candidates=self._candidate_counts[impressions],
+        )
 
     def of_reader(self, reader: int) -> Batch:
+        """Return a batch of one reader's examples."""
         return self.batch(self.chunk(np.array([reader])))
 
     def pooled(self, impressions: Tensor) -> Batch:
         """Gather impressions of any readers, as if each were a reader's only one."""
-        history, shown = (
-            int(r.lengths[impressions].max()) for r in (self.history, self.candidates)
+        chunk = Chunk(
+            impressions=impressions[:, None],
+            history=max(1, int(self.history.lengths[impressions].max())),
+            candidates=int(self.candidates.lengths[impressions].max()),
+            one_history=True,
         )
-        return self.batch(Chunk(impressions[:, None], max(1, history), shown, True))
+        return self.batch(chunk)
 
     def batch(self, chunk: Chunk) -> Batch:
+        """Gather a chunk's histories, candidates, labels and ages into padded tensors."""
         with_history = chunk.impressions[:, :1] if chunk.one_history else chunk.impressions
         places = self.candidates.places(chunk.impressions, chunk.candidates)
         return Batch(
-            self.history.padded(with_history, chunk.history),
-            self.candidates.values.take(places),
-            self.clicked.take(places),
-            None if self.ages is None else self.ages.take(places),
+            history=self.history.padded(with_history, chunk.history),
+            candidates=self.candidates.values.take(places),
+            clicked=self.clicked.take(places),
+            ages=None if self.ages is None else self.ages.take(places),
         )
 
 
 def _choose_candidates(
     log: Log, is_published: NDArray[np.bool_], shape: InputShape
-) -> tuple[NDArray[np.bool_], NDArray[np.int32], NDArray[np.bool_]]:
-    """Return which candidates are kept, how many of each impression, and if it has both kinds."""
-    results = []
+) -> _ChosenCandidates:
+    """Keep each impression's first published clicks, and fill it up with its first skips."""
+    blocks = []
     for _, span, shown in log.candidates.blocks():
-        known, labels = is_published[shown.values], log.labels[span]
-        clicks, skips = labels & known, ~labels & known
+        known = is_published[shown.values]
+        labels = log.labels[span]
+        clicks = labels & known
         clicks &= shown.rank(clicks) < shape.clicks
         click_counts = shown.count(clicks)
+        skips = ~labels & known
         skips &= shown.rank(skips) < np.repeat(shape.candidates - click_counts, shown.lengths)
         skip_counts = shown.count(skips)
-        results.append(
-            (clicks | skips, click_counts + skip_counts, (click_counts * skip_counts) > 0)
+        blocks.append(
+            _ChosenCandidates(
+                is_kept=clicks | skips,
+                counts=click_counts + skip_counts,
+                is_useful=(click_counts > 0) & (skip_counts > 0),
+            )
         )
-    kept, lengths, is_useful = map(np.concatenate, zip(*results, strict=True))
-    return kept, lengths, is_useful
+    return _ChosenCandidates(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def _sizes(
     log: Log, used: NDArray[np.int64], candidates: NDArray[np.int32], shape: InputShape
 ) -> ExampleSizes:
-    """`used` has the impressions that are trained on, reader by reader."""
-    readers, longest = log.reader[used], np.zeros((2, log.readers), np.int32)
-    np.maximum.at(longest[0], readers, log.history.lengths[used].clip(max=shape.history))
-    np.maximum.at(longest[1], readers, candidates[used])
+    """Measure each reader's examples. `used` has their impressions, reader by reader."""
+    readers = log.reader[used]
+    longest_history = np.zeros(log.readers, np.int32)
+    np.maximum.at(longest_history, readers, log.history.lengths[used].clip(max=shape.history))
+    most_candidates = np.zeros(log.readers, np.int32)
+    np.maximum.at(most_candidates, readers, candidates[used])
     follows = np.flatnonzero(readers[1:] == readers[:-1])
     changed = ~log.history.rows_equal(used[follows], used[follows + 1])
     one_history = np.bincount(readers[follows[changed]], minlength=log.readers) == 0
     counts = np.bincount(readers, minlength=log.readers).astype(np.int32)
-    return ExampleSizes(counts, longest[0], longest[1], one_history)
+    return ExampleSizes(counts, longest_history, most_candidates, one_history)
 
 
 def candidate_ages(log: Log) -> NDArray[np.float32]:
-    """Return whole hours since publication."""
+    """Return each candidate's age when it was shown, in whole hours since publication."""
     ages = np.empty(len(log.candidates.values), np.float32)
     for rows, span, shown in log.candidates.blocks():
         seconds = np.repeat(log.seconds[rows], shown.lengths) - log.published[shown.values]

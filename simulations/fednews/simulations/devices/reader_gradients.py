@@ -8,6 +8,7 @@ two factors gives each reader's norm and the clipped sum without forming a gradi
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -33,10 +34,12 @@ class LinearFactors:
 
     @cached_property
     def weight(self) -> Tensor:
+        """Each reader's gradient of the weight: [readers, out, in]."""
         return self.grads.mT @ self.inputs
 
     @cached_property
     def bias(self) -> Tensor:
+        """Each reader's gradient of the bias: [readers, out]."""
         return self.grads.sum(1)
 
     @property
@@ -46,6 +49,7 @@ class LinearFactors:
         return rows * columns <= self.inputs.shape[1] * (rows + columns)
 
     def squared_norms(self) -> Tensor:
+        """Return the squared norm of each reader's gradient of this layer: [readers]."""
         if self.is_small:
             squares = self.weight.square().sum((1, 2))
         else:
@@ -54,6 +58,7 @@ class LinearFactors:
         return squares if self.layer.bias is None else squares + self.bias.square().sum(1)
 
     def add_to(self, sums: dict[Tensor, Tensor], factors: Tensor) -> None:
+        """Add each reader's gradient, times their entry in `factors`, to the layer's `sums`."""
         weight_sum = sums[self.layer.weight]
         if self.is_small:
             weight_sum.view(-1).addmv_(self.weight.flatten(1).T, factors)
@@ -69,6 +74,12 @@ class LinearFactors:
         return LinearFactors(self.layer, self.inputs.where(kept, 0), self.grads.where(kept, 0))
 
 
+class _LayerCall(NamedTuple):
+    layer: nn.Module
+    input: Tensor
+    output: Tensor
+
+
 class ReaderGradients:
     """The gradients of `losses()`, which runs `model` and returns one loss for each reader.
 
@@ -79,10 +90,10 @@ class ReaderGradients:
 
     def __init__(self, model: nn.Module, losses: Callable[[], Tensor], *inputs: Tensor) -> None:
         self._weights = trainable(model)
-        calls: list[tuple[nn.Module, Tensor, Tensor]] = []
+        calls: list[_LayerCall] = []
 
         def record(layer: nn.Module, given: tuple[Tensor, ...], output: Tensor) -> None:
-            calls.append((layer, given[0].detach(), output))
+            calls.append(_LayerCall(layer, given[0].detach(), output))
 
         layers = _linear_layers(model)
         hooks = [layer.register_forward_hook(record) for layer in layers]
@@ -92,18 +103,16 @@ class ReaderGradients:
             for hook in hooks:
                 hook.remove()
         self._readers = len(loss)
-        outputs = [output for _, _, output in calls]
+        outputs = [call.output for call in calls]
         grads = gradients_of(loss.sum(), [*outputs, *inputs])
         self.of_inputs = grads[len(outputs) :]
-        self._layers = [
-            LinearFactors(
-                layer,
-                self._tokens([calls[i][1] for i in uses]),
-                self._tokens([grads[i] for i in uses]),
-            )
-            for layer in layers
-            if (uses := [i for i, call in enumerate(calls) if call[0] is layer])
-        ]
+        self._layers: list[LinearFactors] = []
+        for layer in layers:
+            uses = [i for i, call in enumerate(calls) if call.layer is layer]
+            if uses:
+                layer_inputs = self._tokens([calls[i].input for i in uses])
+                layer_grads = self._tokens([grads[i] for i in uses])
+                self._layers.append(LinearFactors(layer, layer_inputs, layer_grads))
 
     def add_clipped(self, total: Tensor, clip: float) -> None:
         """Add the sum of the clipped gradients to `total`. One that is not finite adds zeros."""
@@ -131,10 +140,12 @@ class ReaderGradients:
         return vectors
 
     def _by_weight(self, flat: Tensor) -> dict[Tensor, Tensor]:
+        """Return each weight's view into `flat`, whose last axis is laid out as they are."""
         parts = flat.split([weight.numel() for weight in self._weights], -1)
         return {w: p.unflatten(-1, w.shape) for w, p in zip(self._weights, parts, strict=True)}
 
     def _tokens(self, uses: list[Tensor]) -> Tensor:
+        """Join the tensors from every call of one layer: [readers, tokens, width]."""
         if any(len(use) != self._readers for use in uses):
             raise TypeError("a linear layer was called on an input whose first axis is not readers")
         tokens = [use.reshape(self._readers, -1, use.shape[-1]).float() for use in uses]
@@ -142,7 +153,7 @@ class ReaderGradients:
 
 
 class OneGradient:
-    """The same for a batch of one reader, and so for any model."""
+    """The gradient of a batch of one reader, by plain autograd, which works for any model."""
 
     def __init__(self, model: nn.Module, losses: Callable[[], Tensor]) -> None:
         [loss] = losses()
@@ -150,14 +161,18 @@ class OneGradient:
         self._gradient = torch.cat([part.to_dense().flatten() for part in parts])
 
     def add_clipped(self, total: Tensor, clip: float) -> None:
-        if factor := clip_factors(self._gradient.double().norm()[None], clip)[0]:
+        """Add the clipped gradient to `total`. One that is not finite adds nothing."""
+        [factor] = clip_factors(self._gradient.double().norm()[None], clip)
+        if factor:
             total += factor * self._gradient
 
     def vectors(self) -> Tensor:
+        """Return the gradient as it is, unclipped: [1, weights]."""
         return self._gradient[None]
 
 
 def _linear_layers(model: nn.Module) -> list[nn.Linear]:
+    """Return the layers that have trainable weights, and refuse any that is not linear."""
     owners = [
         m for m in model.modules() if any(w.requires_grad for w in m.parameters(recurse=False))
     ]

@@ -14,20 +14,28 @@ from fednews.simulations.log import Log
 
 @dataclass
 class TrendClients:
+    """Computes what devices report for trending, before noise. Readers are numbered as in `log`."""
+
     log: Log
     logits: NDArray[np.float32]  # the frozen model's, beside the candidates
     pace: TrendingPace
 
     def vectors(self, window: Window, readers: Integers, since: Floats) -> SparseVectors:
-        """Return the readers' vectors, by their places. `since` is when each last sent one."""
-        log, end = self.log, window.start + self.pace.window
-        order, seconds = self._in_time
-        recent = order[slice(*seconds.searchsorted([end - self.pace.recent, end]))]
+        """Return each reader's vector for the window, numbered by their places in `readers`.
+
+        `readers` is sorted, and `since` has the time when each last sent a vector.
+        """
+        log = self.log
+        end = window.start + self.pace.window
+        order, seconds = self._in_time_order
+        first, stop = seconds.searchsorted([end - self.pace.recent, end])
+        recent = order[first:stop]
         recent = recent[np.isin(log.reader[recent], readers)]
         devices = readers.searchsorted(log.reader[recent])
         unsent = log.seconds[recent] >= since[devices]
         places, impressions = log.candidates.places(recent[unsent])
-        articles, clicked = log.candidates.values[places], log.labels[places]
+        articles = log.candidates.values[places]
+        clicked = log.labels[places]
         logits = self.logits[places].astype(np.float64)
         expected = trending.expected_clicks(logits, clicked, impressions)
         live = log.published[articles] >= end - self.pace.circulation
@@ -37,7 +45,8 @@ class TrendClients:
         )
 
     @cached_property
-    def _in_time(self) -> tuple[Integers, Integers]:
+    def _in_time_order(self) -> tuple[Integers, Integers]:
+        """The impressions, oldest first, and their times in seconds."""
         order = self.log.seconds.argsort(kind="stable")
         return order, self.log.seconds[order]
 

@@ -49,81 +49,105 @@ class VirtualClients:
     loss: str
     article_values: int  # that one article costs
     hardware: Hardware
-    batched: bool
-    parallel: bool = False
+    batched: bool  # whether several readers' gradients can come from one backward pass
+    parallel: bool = False  # whether threads may share the chunks
     short: ShortGradients | None = None  # the default model's quicker way
 
     @classmethod
     def on_held_vectors(
         cls, log: Log, publication: Publication, hardware: Hardware
     ) -> "VirtualClients":
-        epoch, parts = publication.epoch, architecture(publication.model)
+        """Return devices that hold the published article vectors, and train only their model."""
+        epoch = publication.epoch
+        parts = architecture(publication.model)
         article_table = ArticleTable.held(epoch, hardware.device)
         model = DeviceModel(publication.model, epoch).to(hardware.device)
         set_dropout(model, publication.layer_dropout)
-        examples = Examples.cut(log, epoch.ids, publication.shape, hardware.device, parts)
         clients = cls(
-            model,
-            lambda model, batch: model(article_table, batch),
-            parts,
-            examples,
-            publication.loss,
-            epoch.codes.shape[1] * (8 if parts.news else 1),
-            hardware,
-            parts.batched,
+            model=model,
+            scores=lambda model, batch: model(article_table, batch),
+            architecture=parts,
+            examples=Examples.cut(log, epoch.ids, publication.shape, hardware.device, parts=parts),
+            loss=publication.loss,
+            article_values=epoch.vectors.dim * (8 if parts.news else 1),
+            hardware=hardware,
+            batched=parts.batched,
             parallel=not publication.layer_dropout,  # threads would share its generator
         )
         if epoch.directions <= 1:
-            clients._shorten(model.user, model.adapter, article_table)
+            clients._use_short_gradients(model.user, model.adapter, article_table)
         return clients
 
     @classmethod
     def on_whole_model(
         cls, log: Log, recommender: Recommender, encoded: Encoded, settings: Settings
     ) -> "VirtualClients":
-        """They take `recommender` for their own, and overwrite its weights."""
-        parts, hardware = recommender.architecture, recommender.news.default.encoder.hardware
+        """Return devices that each run the whole recommender, with its news model.
+
+        They take `recommender` for their own, and overwrite its weights.
+        """
+        parts = recommender.architecture
+        hardware = recommender.news.default.encoder.hardware
+        batched = parts.batched and recommender.news.upper is None
         set_dropout(recommender, settings.layer_dropout)
         clients = cls(
-            recommender,
-            lambda model, batch: own_scores(cast(Recommender, model), encoded, batch),
-            parts,
-            Examples.cut(log, encoded.ids, settings.shape, hardware.device, parts),
-            settings.loss,
-            ENCODING_VALUES if parts.news else 4 * recommender.news.dim,
-            hardware,
-            batched := parts.batched and recommender.news.upper is None,
+            model=recommender,
+            scores=lambda model, batch: own_scores(cast(Recommender, model), encoded, batch),
+            architecture=parts,
+            examples=Examples.cut(log, encoded.ids, settings.shape, hardware.device, parts=parts),
+            loss=settings.loss,
+            article_values=ENCODING_VALUES if parts.news else 4 * recommender.news.dim,
+            hardware=hardware,
+            batched=batched,
             parallel=batched and not parts.news,
         )
         if batched and recommender.news.directions == 1:
-            clients._shorten(recommender.user, recommender.news.default.head, encoded.article_table)
+            clients._use_short_gradients(
+                recommender.user, recommender.news.default.head, encoded.article_table
+            )
         return clients
 
-    def _shorten(
+    def _use_short_gradients(
         self, user: nn.Module, adapter: nn.Linear | None, article_table: ArticleTable
     ) -> None:
+        """Use the quicker way to gradients, if the user model is the default one."""
         if isinstance(user, AttentiveUser):
             article_table = article_table.for_many_readers(
                 user.taste.in_features, self.hardware.dtype
             )
             self.short = ShortGradients(
-                self.model, user, adapter, article_table, self.examples, self.loss, self.hardware
+                model=self.model,
+                user=user,
+                adapter=adapter,
+                article_table=article_table,
+                examples=self.examples,
+                loss=self.loss,
+                hardware=self.hardware,
             )
 
     def clipped_sum(
         self, weights: Weights, readers: Readers, clip: float, again: bool = False
     ) -> NDArray[np.float64]:
-        """`again` says that just these readers will be asked in a later round too."""
+        """Clip each reader's gradient at `weights`, and return their sum.
+
+        `again` says that just these readers will be asked in a later round too.
+        """
         self.load(weights)
         return self.sum_in_place(readers, clip, again).cpu().numpy()
 
     def sum_in_place(self, readers: Readers, clip: float, again: bool = False) -> Tensor:
-        """Return the clipped sum where the model is. Nothing here waits for a GPU."""
+        """Return the clipped sum at the model's present weights, without waiting for a GPU."""
         if self.short:
             return self.short.clipped_sum(readers, clip, again)
         chunks = [chunk for _, chunk in self.chunks(readers)]
         return clipped_sum(
-            self.model, chunks, self.losses, clip, self.hardware, self.batched, self.parallel
+            self.model,
+            chunks,
+            self.losses,
+            clip=clip,
+            hardware=self.hardware,
+            batched=self.batched,
+            parallel=self.parallel,
         )
 
     def gradients(self, weights: Weights, readers: Readers) -> Iterator[tuple[Readers, Tensor]]:
@@ -133,30 +157,35 @@ class VirtualClients:
             yield np.arange(len(readers)), self.short.of(readers)
             return
         for places, chunk in self.chunks(readers):
-            yield (
-                places,
-                reader_gradients(
-                    self.model, chunk, self.losses, self.hardware, self.batched
-                ).vectors(),
+            gradients = reader_gradients(
+                self.model, chunk, self.losses, hardware=self.hardware, batched=self.batched
             )
+            yield places, gradients.vectors()
 
     def vectors(self, weights: Weights, readers: Readers) -> Weights:
+        """Return each reader's gradient at `weights`, unclipped: [readers, weights]."""
         vectors = np.zeros((len(readers), len(weights)), np.float32)
         for places, gradients in self.gradients(weights, readers):
             vectors[places] = gradients.cpu().numpy()
         return vectors
 
     def samples(self, readers: Readers) -> Readers:
+        """Return how many impressions each reader trains on."""
         return self.examples.sizes.impressions[readers].astype(np.int64)
 
     def load(self, weights: Weights) -> None:
+        """Put these weights into the model."""
         vector_to_parameters(
             torch.tensor(weights, device=self.hardware.device), trainable(self.model)
         )
 
     def losses(self, model: nn.Module, chunk: Chunk) -> Callable[[], Tensor]:
-        """Return what works out each reader's loss. A reader's own vector is a constant in it."""
-        batch, impressions = self.examples.batch(chunk), chunk.impressions
+        """Return a function that computes each reader's loss: [readers].
+
+        A reader's personal vector is a constant in it.
+        """
+        batch = self.examples.batch(chunk)
+        impressions = chunk.impressions
         if self.architecture.personal:
             zeros = torch.zeros(
                 *impressions.shape, self.architecture.personal, device=impressions.device
@@ -169,16 +198,19 @@ class VirtualClients:
         """Return each reader's own vector after all their impressions. It is never sent."""
         vectors = torch.zeros(len(readers), self.architecture.personal)
         for places, chunk in self.chunks(readers):
-            vectors[places] = (
-                self._personal_steps(self.model, self.examples.batch(chunk)).sum(1).cpu()
-            )
+            steps = self._personal_steps(self.model, self.examples.batch(chunk))
+            vectors[places] = steps.sum(1).cpu()
         return vectors
 
     def _personal_steps(self, model: nn.Module, batch: Batch) -> Tensor:
-        shape = (*batch.candidates.shape[:2], self.architecture.personal)
+        """Return each impression's step of its reader's vector: [readers, impressions, size]."""
+        readers, impressions, _ = batch.candidates.shape
+        shape = (readers, impressions, self.architecture.personal)
         zeros = torch.zeros(shape, device=batch.candidates.device, requires_grad=True)
-        loss = self._losses(model, batch._replace(personal=zeros)).sum() * shape[1]
-        return -PERSONAL_STEP * torch.autograd.grad(loss, zeros, materialize_grads=True)[0]
+        # A reader's loss is a mean over impressions, and a step follows one impression's own.
+        loss = self._losses(model, batch._replace(personal=zeros)).sum() * impressions
+        [gradient] = torch.autograd.grad(loss, zeros, materialize_grads=True)
+        return -PERSONAL_STEP * gradient
 
     def _losses(self, model: nn.Module, batch: Batch) -> Tensor:
         return click_losses(self.scores(model, batch), batch, self.loss)
@@ -188,12 +220,17 @@ class VirtualClients:
 
         A reader with nothing to train on is in no chunk, and so adds zeros.
         """
-        counts, history, candidates = (each[readers] for each in self.examples.sizes[:3])
-        limit, chunks = chunk_values(self.hardware.device) if self.batched else 0, []
+        sizes = self.examples.sizes
+        counts = sizes.impressions[readers]
+        history = sizes.history[readers]
+        candidates = sizes.candidates[readers]
+        limit = chunk_values(self.hardware.device) if self.batched else 0  # 0: one reader each
+        chunks = []
         for count in np.unique(counts[counts > 0]).tolist():
             places = np.flatnonzero(counts == count)
             places = places[np.argsort(-history[places], kind="stable")]
-            clicks, shown = history[places].astype(np.int64), int(candidates[places].max())
+            clicks = history[places].astype(np.int64)
+            shown = int(candidates[places].max())
             values = count * ((clicks + shown) * self.article_values + clicks * shown)
             for run in slices(values, limit):
                 chunks.append((places[run], self.examples.chunk(readers[places[run]])))

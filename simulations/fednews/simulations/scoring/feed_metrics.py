@@ -1,4 +1,4 @@
-"""What the top of each ranking is like, beside its accuracy, and for whom it is accurate."""
+"""The diversity, novelty and coverage of feeds, and accuracy for groups of impressions."""
 
 import zlib
 from typing import Any
@@ -9,56 +9,78 @@ from numpy.typing import NDArray
 from fednews.simulations.log import Log
 from fednews.simulations.scoring.metrics import per_impression, ranks, scorable
 
-DEPTH = 10
+DEPTH = 10  # a feed is this many of an impression's best candidates
+# The longest history in each band.
 HISTORY_BANDS = {"0": 0, "1-5": 5, "6-20": 20, "21-50": 50, "over 50": np.inf}
 Scores = NDArray[np.float32]
 
 
 def distinct_ranks(scores: Scores, log: Log) -> NDArray[np.int32]:
-    """A hash of the id breaks ties, so that file order does not."""
+    """Return each candidate's place in its impression, from 1, with no ties.
+
+    A hash of the id breaks ties, so that file order does not.
+    """
     hashes = np.array([zlib.crc32(article.encode()) for article in log.articles.ids], np.uint32)
     return ranks(scores, log.candidates, hashes[log.candidates.values])
 
 
 def describe_feeds(scores: Scores, log: Log, content: Scores) -> dict[str, float]:
-    """Return the diversity, novelty and coverage of the first DEPTH. `content` has unit rows."""
-    shown, places = log.candidates, distinct_ranks(scores, log)
+    """Return the diversity, novelty and coverage of the first DEPTH articles of each ranking.
+
+    `content` has a unit vector for each article.
+    """
+    shown = log.candidates
+    places = distinct_ranks(scores, log)
     is_top = places <= DEPTH
-    feeds = np.full((len(log), DEPTH), -1, np.int32)
+    feeds = np.full((len(log), DEPTH), -1, np.int32)  # a short feed is padded with -1
     owners = np.repeat(np.arange(len(log), dtype=np.int32), shown.lengths.clip(max=DEPTH))
     feeds[owners, places[is_top] - 1] = shown.values[is_top]
-    sizes = (feeds >= 0).sum(1)
-
-    # The products of all pairs add up to the square of the sum, less the squares.
-    content = np.pad(content, ((0, 1), (0, 0)))
-    blocks = np.array_split(feeds, len(feeds) // 1000 + 1)
-    likeness = np.concatenate([np.square(content[block].sum(1)).sum(1) for block in blocks])
-    likeness -= np.square(content).sum(1)[feeds].sum(1)
-    paired = sizes > 1
-    clicks = 1 + np.bincount(shown.values[log.labels], minlength=len(log.articles))
+    sizes = np.count_nonzero(feeds >= 0, axis=1)
     offered = np.unique(shown.values)
-    surprise = np.append(np.log2(clicks[offered].sum() / clicks), 0)
     return {
-        "diversity": float(np.mean(1 - likeness[paired] / (sizes * (sizes - 1))[paired])),
-        "novelty": float(np.mean(surprise[feeds].sum(1) / sizes)),
+        "diversity": _diversity(feeds, sizes, content),
+        "novelty": _novelty(feeds, sizes, log, offered),
         "coverage": len(np.unique(shown.values[is_top])) / len(offered),
     }
 
 
+def _diversity(feeds: NDArray[np.int32], sizes: NDArray[np.int64], content: Scores) -> float:
+    """Return the mean cosine distance between two articles of one feed."""
+    content = np.pad(content, ((0, 1), (0, 0)))  # padding reads this last row of zeros
+    # The products of all pairs add up to the square of the sum, less the squares.
+    blocks = np.array_split(feeds, len(feeds) // 1000 + 1)
+    similarity = np.concatenate([np.square(content[block].sum(1)).sum(1) for block in blocks])
+    similarity -= np.square(content).sum(1)[feeds].sum(1)
+    pairs = sizes * (sizes - 1)
+    has_pairs = pairs > 0
+    return float(np.mean(1 - similarity[has_pairs] / pairs[has_pairs]))
+
+
+def _novelty(
+    feeds: NDArray[np.int32], sizes: NDArray[np.int64], log: Log, offered: NDArray[np.int32]
+) -> float:
+    """Return the mean self-information, in bits, of a click on one of a feed's articles."""
+    clicks = 1 + np.bincount(log.candidates.values[log.labels], minlength=len(log.articles))
+    bits = np.append(np.log2(clicks[offered].sum() / clicks), 0)  # padding reads the 0
+    return float(np.mean(bits[feeds].sum(1) / sizes))
+
+
 def break_down(scores: Scores, log: Log, training: Log | None) -> dict[str, Any]:
-    """An impression is about known articles if one that it clicked was shown in training."""
-    each, kept = (
-        per_impression(scores, log.candidates, log.labels),
-        scorable(log.candidates, log.labels),
-    )
+    """Return the metrics by length of history, and for known and new articles.
+
+    An impression is about known articles if one that it clicked was shown in training.
+    """
+    metrics = per_impression(scores, log.candidates, log.labels)
+    kept = scorable(log.candidates, log.labels)
 
     def means(groups: dict[str, NDArray[np.bool_]]) -> dict[str, Any]:
-        return {
-            name: {"impressions": int(chosen.sum())}
-            | {m: float(v[chosen].mean()) for m, v in each.items()}
-            for name, members in groups.items()
-            if (chosen := members[kept]).any()
-        }
+        by_group = {}
+        for name, members in groups.items():
+            chosen = members[kept]
+            if chosen.any():
+                mean = {metric: float(each[chosen].mean()) for metric, each in metrics.items()}
+                by_group[name] = {"impressions": int(chosen.sum()), **mean}
+        return by_group
 
     band = np.searchsorted(list(HISTORY_BANDS.values()), log.history.lengths)
     by_articles = None

@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Metrics:
-    """Means over impressions, as fractions."""
+    """A ranking's accuracy: means over the impressions that can be scored, as fractions."""
 
     auc: float
     mrr: float
@@ -28,11 +28,13 @@ class Metrics:
 
 
 def scorable(candidates: Ragged, clicked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Return which impressions have both a click and a candidate that was not clicked."""
     clicks = candidates.count(clicked)
     return (clicks > 0) & (clicks < candidates.lengths)
 
 
 def measure(scores: NDArray[np.float32], candidates: Ragged, clicked: NDArray[np.bool_]) -> Metrics:
+    """Return the mean of each metric. `scores` and `clicked` lie beside `candidates.values`."""
     each = per_impression(scores, candidates, clicked)
     count = len(each["auc"])
     means = {name: float(values.mean()) for name, values in each.items()}
@@ -52,7 +54,8 @@ def _of_block(
 ) -> dict[str, Floats]:
     kept = scorable(candidates, clicked)
     keys = _ranking_keys(scores, candidates)
-    ordered, click_keys = np.sort(keys), keys[clicked]
+    ordered = np.sort(keys)
+    click_keys = keys[clicked]
     impression = (click_keys >> np.uint64(32)).astype(np.int64)
     # Each click spans the places first, ..., last - 1 of its impression, counted from 0.
     starts = candidates.starts[impression]
@@ -73,12 +76,12 @@ def _of_block(
         "mrr": total(1 / places) / clicks,
     }
     # As in scikit-learn, tied clicks take the precision at the end of their tie.
-    ahead = np.searchsorted(np.sort(click_keys), click_keys, "right") - impression.searchsorted(
-        impression
-    )
-    result["map"] = np.bincount(impression, ahead / last, len(kept))[kept] / clicks
+    clicks_of_earlier_impressions = impression.searchsorted(impression)
+    clicks_so_far = np.searchsorted(np.sort(click_keys), click_keys, "right")
+    precision = (clicks_so_far - clicks_of_earlier_impressions) / last
+    result["map"] = np.bincount(impression, precision, len(kept))[kept] / clicks
     for depth in (5, 10):
-        gains = (places <= depth) / np.log2(places + 1)
+        gains = np.where(places <= depth, 1 / np.log2(places + 1), 0)
         result[f"ndcg{depth}"] = total(gains) / gains.cumsum()[clicks - 1]
     return result
 
@@ -86,7 +89,7 @@ def _of_block(
 def ranks(
     scores: NDArray[np.float32], candidates: Ragged, tie_break: NDArray[np.uint32]
 ) -> NDArray[np.int32]:
-    """Return each candidate's place in its impression, from 1."""
+    """Return each candidate's place in its impression, from 1. The lower `tie_break` wins a tie."""
     places = np.empty(len(scores), np.int32)
     for _, span, rows in candidates.blocks():
         places[span] = _ranks_in_block(scores[span], rows, tie_break[span])
