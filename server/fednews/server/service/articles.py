@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,56 +14,42 @@ from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.shared.gateway.bundle import MAX_LIVE_ARTICLES, Article, ArticleWithVector
 
+MAX_WITH_RECALL = 2_000_000  # live articles, if devices search them and do not sync them all
+# A row's standing is 'live', 'retired' or 'gone'. Correcting an article adds a row.
 _LATEST = "SELECT number, standing FROM articles WHERE id = ? ORDER BY number DESC"
-MAX_WITH_RECALL = 2_000_000
 _FIELDS = "id, title, category, url, vector, published"
 _INSERT = f"INSERT INTO articles ({_FIELDS}) VALUES (?, ?, ?, ?, ?, ?)"
 _RETIRE = "UPDATE articles SET standing = 'retired' WHERE standing = 'live' AND "
 
 
+class _Row(NamedTuple):
+    """An article as it is stored, in the order of _FIELDS."""
+
+    id: str
+    title: str
+    category: str
+    url: str
+    vector: bytes | None
+    published: int
+
+
 def add(
     state: State, articles: Sequence[Article], *, correct: bool = True, restore: bool = False
 ) -> dict[str, int]:
-    """Add new articles, and correct known ones. A retired one comes back only with `restore`."""
+    """Add new articles and correct known ones, and return how many had each outcome.
+
+    A retired article comes back only with `restore`.
+    """
     now = int(time.time())
     counts = Counter(dict.fromkeys(["added", "corrected", "unchanged", "still_retired"], 0))
-
-    def stated_time(article: Article) -> int | None:
-        """A time that has not yet come counts as none."""
-        if article.published and article.published.timestamp() <= now:
-            return max(0, int(article.published.timestamp()))
-        return None
-
-    def time_if_new(article: Article) -> int:
-        stated = stated_time(article)
-        return now if stated is None else stated
-
     with state.database.writing() as db:
         width = fact(db, "vector_width")
-        for article in sorted(articles, key=time_if_new):
-            texts = (article.id, article.title, article.category, article.url)
-            row = (*texts, _vector(article), time_if_new(article))
-            number, standing = db.execute(_LATEST, (article.id,)).fetchone() or (None, None)
-            if standing == "live":
-                query = f"SELECT {_FIELDS} FROM articles WHERE number = ?"
-                old = db.execute(query, (number,)).fetchone()
-                if _vector(article) is None:
-                    row = (*texts, old[-2], row[-1])
-                if stated_time(article) is None:
-                    row = (*row[:-1], old[-1])
-                if row == old or not correct:
-                    counts["unchanged"] += 1
-                    continue
-                db.execute(_RETIRE + "number = ?", (number,))
-            elif standing and not restore:
-                counts["still_retired"] += 1
-                continue
-            _require_vector(article.id, row[-2], width)
-            counts["corrected" if standing == "live" else "added"] += 1
-            db.execute(_INSERT, row)
-            db.execute("INSERT OR IGNORE INTO categories (name) VALUES (?)", (article.category,))
+        for article in sorted(articles, key=lambda article: _time_if_new(article, now)):
+            outcome = _add_one(db, article, now=now, width=width, correct=correct, restore=restore)
+            counts[outcome] += 1
         most = MAX_WITH_RECALL if stored_settings(db).recall else MAX_LIVE_ARTICLES
-        if (live := count_live(db)) > most:
+        live = count_live(db)
+        if live > most:
             raise InputError(
                 f"that would make {live:,} live articles, and the limit is {most:,}; "
                 "retire some first"
@@ -81,10 +68,12 @@ def retire(
         for id_ in ids:
             if not (row := db.execute(_LATEST, (id_,)).fetchone()):
                 raise InputError(f"no article has the id {id_!r}; none was retired")
-            db.execute(_RETIRE + "number = ?", row[:1])
+            number, _ = row
+            db.execute(_RETIRE + "number = ?", (number,))
         if older_than is not None:
             db.execute(_RETIRE + "published < ?", (time.time() - older_than,))
-        if (live := count_live(db)) < before:
+        live = count_live(db)
+        if live < before:
             _mark_changed(db)
     return {"retired": before - live, "live": live}
 
@@ -93,15 +82,17 @@ def date_back(db: sqlite3.Connection, now: int) -> None:
     """Correct the live articles that are dated after `now`, which would stay the newest."""
     retiring = _RETIRE + "published > ? RETURNING number, id, title, category, url, vector"
     if rows := sorted(db.execute(retiring, (now,))):
-        db.executemany(_INSERT, [(*row[1:], now) for row in rows])
+        db.executemany(_INSERT, [(*fields, now) for _, *fields in rows])
         _mark_changed(db)
 
 
 def count_live(db: sqlite3.Connection) -> int:
+    """Return how many articles are live."""
     return int(db.execute("SELECT count() FROM articles WHERE standing = 'live'").fetchone()[0])
 
 
 def select(db: sqlite3.Connection, condition: str, *values: object) -> list[Article]:
+    """Return the articles that meet an SQL `condition`, in the order that they were added."""
     query = f"SELECT {_FIELDS} FROM articles WHERE {condition} ORDER BY number"
     found: list[Article] = []
     for id_, title, category, url, vector, published in db.execute(query, values):
@@ -121,15 +112,66 @@ def as_columns(rows: Sequence[Article]) -> Articles:
     return Articles(ids, categories, [article.title for article in rows], vectors=vectors)
 
 
+def _add_one(
+    db: sqlite3.Connection,
+    article: Article,
+    *,
+    now: int,
+    width: int | None,
+    correct: bool,
+    restore: bool,
+) -> Literal["added", "corrected", "unchanged", "still_retired"]:
+    row = _Row(
+        id=article.id,
+        title=article.title,
+        category=article.category,
+        url=article.url,
+        vector=_vector(article),
+        published=_time_if_new(article, now),
+    )
+    number, standing = db.execute(_LATEST, (article.id,)).fetchone() or (None, None)
+    if standing == "live":
+        query = f"SELECT {_FIELDS} FROM articles WHERE number = ?"
+        old = _Row(*db.execute(query, (number,)).fetchone())
+        # A correction keeps what it does not state.
+        if row.vector is None:
+            row = row._replace(vector=old.vector)
+        if _stated_time(article, now) is None:
+            row = row._replace(published=old.published)
+        if row == old or not correct:
+            return "unchanged"
+        db.execute(_RETIRE + "number = ?", (number,))
+    elif standing and not restore:
+        return "still_retired"
+    _require_vector(article.id, row.vector, width)
+    db.execute(_INSERT, row)
+    db.execute("INSERT OR IGNORE INTO categories (name) VALUES (?)", (article.category,))
+    return "corrected" if standing == "live" else "added"
+
+
+def _stated_time(article: Article, now: int) -> int | None:
+    """Return the article's own time of publication, unless it has none or that has not yet come."""
+    if article.published and article.published.timestamp() <= now:
+        return max(0, int(article.published.timestamp()))
+    return None
+
+
+def _time_if_new(article: Article, now: int) -> int:
+    stated = _stated_time(article, now)
+    return now if stated is None else stated
+
+
 def _vector(article: Article) -> bytes | None:
     return article.vector if isinstance(article, ArticleWithVector) else None
 
 
 def _require_vector(id_: str, vector: bytes | None, width: int | None) -> None:
-    if width and len(vector or b"") != 4 * width:
+    size = len(vector or b"")
+    if width and size != 4 * width:  # the values are float32
+        found = size // 4 if size >= 4 else "none"
         raise InputError(
             f"this server reads articles' own vectors, of {width} values, and {id_!r} has "
-            f"{len(vector or b'') // 4 or 'none'}; give them as vectors. Nothing was added"
+            f"{found}; give them as vectors. Nothing was added"
         )
 
 

@@ -12,14 +12,14 @@ from fednews.server.service.state import State
 
 # A clock that is set back by less than this only makes a round a little late.
 TOLERANCE_SECONDS = 60
-_LATEST = [
+_LATEST_TIMES = [
     "SELECT opened FROM rounds ORDER BY number DESC LIMIT 1",
     "SELECT time FROM cohorts ORDER BY number DESC LIMIT 1",
     "SELECT max(start) FROM trend_cohorts",
     "SELECT CAST(value AS REAL) FROM facts WHERE name = 'trending_began'",
     "SELECT published FROM articles WHERE standing = 'live' ORDER BY number DESC LIMIT 1",
 ]
-_MENDS = [
+_CORRECTIONS = [
     "UPDATE rounds SET opened = :now WHERE opened > :now",
     "UPDATE cohorts SET time = :now WHERE time > :now",
     # These sums are for windows that have not come, and would be taken for theirs.
@@ -34,13 +34,14 @@ log = logging.getLogger("fednews")
 def mend_future_times(state: State) -> bool:
     """Bring times in the future back to now, and return whether there were any."""
     with state.database.reading() as db:
-        rows = [db.execute(query).fetchone() for query in _LATEST]
+        rows = [db.execute(query).fetchone() for query in _LATEST_TIMES]
     now = time.time()
-    latest = max((row[0] for row in rows if row and row[0] is not None), default=0)
+    times = [row[0] for row in rows if row and row[0] is not None]
+    latest = max(times, default=0)
     if latest <= now + TOLERANCE_SECONDS:
         return False
     with state.database.writing() as db:
-        for statement in _MENDS:
+        for statement in _CORRECTIONS:
             db.execute(statement, {"now": int(now)})
         articles.date_back(db, int(now))
     days = (latest - now) / 86_400

@@ -27,10 +27,12 @@ OPTIONS = [
 
 @dataclass(frozen=True)
 class Endpoint:
+    """The addresses that the server listens on, and its TLS files. Only loopback may go without."""
+
     listen: str = "127.0.0.1:8470"
     certificate: Path | None = None
     key: Path | None = None
-    metrics: str | None = None
+    metrics: str | None = None  # the address for Prometheus
 
     def __post_init__(self) -> None:
         host, _ = calls.split_address(self.listen)
@@ -42,25 +44,28 @@ class Endpoint:
             raise InputError(
                 f"{host} is not loopback, so it needs TLS: give a certificate and a key"
             )
-        self._credentials()
+        self._credentials()  # to refuse bad files before anything starts
 
     def bind(self, server: grpc.aio.Server) -> str:
-        """Return the address, with the port that was chosen if it was 0."""
+        """Make `server` listen, and return its address, with the port chosen if it was 0."""
         host, port = calls.split_address(self.listen)
         try:
             if credentials := self._credentials():
-                return f"{host}:{server.add_secure_port(f'{host}:{port}', credentials)}"
-            return f"{host}:{server.add_insecure_port(f'{host}:{port}')}"
+                port = server.add_secure_port(f"{host}:{port}", credentials)
+            else:
+                port = server.add_insecure_port(f"{host}:{port}")
         except RuntimeError as error:
             raise InputError(f"cannot listen on {self.listen}; is the port in use?") from error
+        return f"{host}:{port}"
 
     def _credentials(self) -> grpc.ServerCredentials | None:
         if not (self.certificate and self.key):
             return None
-        chain, key = self.certificate.read_bytes(), self.key.read_bytes()
+        chain = self.certificate.read_bytes()
+        key = self.key.read_bytes()
         try:
             certified = x509.load_pem_x509_certificate(chain).public_key()
-            own = load_pem_private_key(key, None).public_key()
+            own = load_pem_private_key(key, password=None).public_key()
         except (ValueError, TypeError) as error:
             raise InputError(
                 f"{self.certificate} and {self.key} must be PEM files, with no password"

@@ -13,7 +13,10 @@ MAX_TOKENS = 1_000_000  # in one call
 
 
 def issue_tokens(state: State, count: int) -> list[str]:
-    """Only their hashes are kept, so this is the one chance to read them."""
+    """Return new tokens, each of which enrols one device.
+
+    Only their hashes are kept, so this is the one chance to read them.
+    """
     if not 1 <= count <= MAX_TOKENS:
         raise InputError(f"count must be from 1 to {MAX_TOKENS:,}, not {count:,}")
     tokens = [secrets.token_hex(16) for _ in range(count)]
@@ -24,7 +27,10 @@ def issue_tokens(state: State, count: int) -> list[str]:
 
 
 def enrol(state: State, token: str, identity: bytes) -> None:
-    """A device that is already enrolled uses up no token, so it may safely ask again."""
+    """Put a device on the roster, in exchange for an unused token.
+
+    A device that is already enrolled uses up no token, so it may safely ask again.
+    """
     if len(identity) != 32:
         raise RefusalError("the identity must be an Ed25519 key of 32 bytes")
     with state.database.writing() as db:
@@ -33,45 +39,54 @@ def enrol(state: State, token: str, identity: bytes) -> None:
             raise RefusalError("the token is not one that this server issued")
         if db.execute("SELECT 1 FROM devices WHERE identity = ?", (identity,)).fetchone():
             return
-        if row[0]:
+        [is_used] = row
+        if is_used:
             raise RefusalError("the token has been used by another device")
         db.execute("UPDATE tokens SET used = 1 WHERE hash = ?", (_hash(token),))
         db.execute("INSERT INTO devices (identity) VALUES (?)", (identity,))
 
 
 def count_enrolled(db: sqlite3.Connection) -> int:
+    """Return how many devices have enrolled."""
     return int(db.execute("SELECT coalesce(max(number), 0) FROM devices").fetchone()[0])
 
 
 @dataclass(frozen=True)
 class Turns:
-    """Each device's turns of one kind in a horizon, by the columns that hold them."""
+    """Counts each device's turns of one kind, rounds or trending windows, within a horizon."""
 
-    last: str
-    count: str
+    last: str  # the column with the round or window of a device's latest turn
+    count: str  # the column with its number of turns in the horizon of that one
 
     def is_due(self, state: State, identity: bytes, now: int, began: float, due: int) -> bool:
-        """`now` is the round or window, and `began` the horizon's first."""
+        """Return whether the device has had no turn `now`, and under `due` in this horizon.
+
+        `now` is the round or window, and `began` the horizon's first.
+        """
         with state.database.reading() as db:
             query = f"SELECT {self.last}, {self.count} FROM devices WHERE identity = ?"
-            if not (row := db.execute(query, (identity,)).fetchone()):
-                raise RefusalError(
-                    "this device is not enrolled; it needs a token from the operator"
-                )
+            row = db.execute(query, (identity,)).fetchone()
+        if not row:
+            raise RefusalError("this device is not enrolled; it needs a token from the operator")
         last, taken = row
-        return bool(last < now and taken * (last >= began) < due)
+        if last < began:  # those turns were in an earlier horizon
+            taken = 0
+        return bool(last < now and taken < due)
 
     def take(
         self, db: sqlite3.Connection, identities: Iterable[bytes], now: int, began: float
     ) -> None:
+        """Record a turn for each device. A count from an earlier horizon starts again."""
         db.executemany(
-            f"UPDATE devices SET {self.count} = 1 + {self.count} * ({self.last} >= ?),"
+            f"UPDATE devices SET"
+            f" {self.count} = CASE WHEN {self.last} >= ? THEN {self.count} + 1 ELSE 1 END,"
             f" {self.last} = ? WHERE identity = ?",
             [(began, now, identity) for identity in identities],
         )
 
 
-ROUNDS, WINDOWS = Turns("last_round", "turns"), Turns("last_window", "window_turns")
+ROUNDS = Turns(last="last_round", count="turns")
+WINDOWS = Turns(last="last_window", count="window_turns")
 
 
 def _hash(token: str) -> bytes:

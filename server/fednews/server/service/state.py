@@ -47,11 +47,14 @@ _FORMAT_3 = ["ALTER TABLE articles ADD COLUMN vector BLOB"]  # the operator's ow
 
 @dataclass(frozen=True)
 class State:
+    """A server's folder, and the database in it."""
+
     folder: Path
     database: Database
 
     @classmethod
     def open(cls, folder: Path | str, create: bool = False) -> "State":
+        """Open a folder, and bring its database up to date. `create` allows a new one."""
         folder = Path(folder).absolute()
         database = Database(folder / "state.db", "server's state")
         if not database.path.exists():
@@ -63,23 +66,30 @@ class State:
 
     @property
     def lock(self) -> Path:
+        """The file that a running server locks, so that no second one uses the folder."""
         return self.folder / "server.lock"
 
     def file(self, name: bytes) -> Path:
+        """Return the path of a public file, whose name is its hash."""
         return self.folder / "files" / name.hex()
 
     def model(self, version: int) -> Path:
+        """Return the folder that holds one version of the model."""
         return self.folder / "models" / str(version)
 
 
 def fact(db: sqlite3.Connection, name: str) -> Any:
+    """Return the JSON value that is stored under this name, or None."""
     row = db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
-    return row and json.loads(row[0])
+    return json.loads(row[0]) if row else None
 
 
 def set_fact(db: sqlite3.Connection, name: str, value: object) -> None:
+    """Store a value under this name, as JSON."""
     db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
 
 def stored_settings(db: sqlite3.Connection) -> ServiceSettings:
-    return ServiceSettings(**fact(db, "settings") or {})
+    """Return the settings that the server has stored, or the defaults if it has stored none."""
+    stored = fact(db, "settings") or {}
+    return ServiceSettings(**stored)

@@ -1,4 +1,4 @@
-"""What is going wrong behind the feed, for the log, the health check and the metrics."""
+"""The background jobs that are failing, for the log, the health check and the metrics."""
 
 import logging
 import time

@@ -10,6 +10,8 @@ from fednews.shared.errors import InputError
 
 @dataclass(frozen=True)
 class Version:
+    """One version of the model: a row of the table `versions`."""
+
     number: int
     fit: int  # the version whose centring and basis it has
     base: int  # the version whose article vectors devices hold with it
@@ -20,21 +22,24 @@ class Version:
 
     @classmethod
     def read(cls, db: sqlite3.Connection, number: int | None) -> "Version | None":
+        """Return the version with this number, if there is one."""
         row = db.execute("SELECT * FROM versions WHERE number = ?", (number,)).fetchone()
         return cls(*row) if row else None
 
     @classmethod
     def current(cls, db: sqlite3.Connection) -> "Version | None":
+        """Return the version that is published, if there is one yet."""
         return cls.read(db, fact(db, "version"))
 
     def add(self, db: sqlite3.Connection, replaces: "Version | None") -> None:
-        """It becomes the current one, unless the operator has rolled back meanwhile."""
+        """Store this version, and publish it unless the operator has rolled back meanwhile."""
         db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)", astuple(self))
         if Version.current(db) == replaces:
             set_fact(db, "version", self.number)
 
 
 def next_number(db: sqlite3.Connection) -> int:
+    """Return the number of the next version, which is also how many there have been."""
     return int(db.execute("SELECT coalesce(max(number) + 1, 0) FROM versions").fetchone()[0])
 
 
@@ -44,7 +49,10 @@ def is_fixed(db: sqlite3.Connection) -> bool:
 
 
 def is_fit_to_train(db: sqlite3.Connection, settings: ServiceSettings) -> bool:
-    """The first cohort fixes the centring and the basis for good, so they need enough articles."""
+    """Return whether training may begin, or has begun.
+
+    The first cohort fixes the centring and the basis for good, so they need enough articles.
+    """
     version = Version.current(db)
     return is_fixed(db) or (version is not None and version.articles >= settings.min_articles)
 
@@ -52,6 +60,7 @@ def is_fit_to_train(db: sqlite3.Connection, settings: ServiceSettings) -> bool:
 def roll_back(state: State, number: int) -> None:
     """Publish an earlier version, and train on from it. No budget comes back."""
     with state.database.writing() as db:
-        if not 0 <= number < (count := next_number(db)):
+        count = next_number(db)
+        if not 0 <= number < count:
             raise InputError(f"there is no version {number}; the server has made {count}, from 0")
         set_fact(db, "version", number)

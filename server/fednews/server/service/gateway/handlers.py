@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from grpc import StatusCode
 
 from fednews.server.service import roster
-from fednews.server.service.gateway.lobby import Lobby
+from fednews.server.service.gateway.lobby import Call, Lobby
 from fednews.server.service.gateway.rates import Rates
 from fednews.server.service.gateway.recall import RecallIndex
 from fednews.server.service.rounds.cohort import Guest
@@ -30,22 +30,31 @@ RECALL_CALLS = 15  # what a search counts for, in an address's rate
 
 
 class CallError(Exception):
+    """The end of a call with a gRPC status code, and a reason for the device."""
+
     def __init__(self, code: StatusCode, reason: str) -> None:
         super().__init__(reason)
         self.code = code
 
 
 class Gateway:
+    """Answers devices' calls. The running server sets `notice`, `trends` and `recall`."""
+
     def __init__(self, state: State, settings: ServiceSettings, lobbies: list[Lobby]) -> None:
         self.notice: pb.Notice | None = None  # once there is something to serve
-        self.trends = b""  # the name of that file
+        self.trends = b""  # the name of the latest file of trends
         self.recall: RecallIndex | None = None
         self.counts: Counter[tuple[str, str]] = Counter()  # by method and status code
-        self._state, self._settings, self._lobbies = state, settings, lobbies
+        self._state = state
+        self._settings = settings
+        self._lobbies = lobbies  # of training, and then of trending
         self._rates = Rates(settings.calls_per_second)
 
     def handler(self) -> grpc.GenericRpcHandler:
-        """Messages are parsed here and not by gRPC, so that a malformed one gets a clear answer."""
+        """Return the handler of every call, for a gRPC server.
+
+        Messages are parsed here and not by gRPC, so that a malformed one gets a clear answer.
+        """
         methods: dict[str, Any] = {
             "Look": grpc.unary_unary_rpc_method_handler(self._guard("Look", self._look)),
             "Fetch": grpc.unary_stream_rpc_method_handler(self._guard("Fetch", self._fetch)),
@@ -58,22 +67,28 @@ class Gateway:
         return grpc.method_handlers_generic_handler(calls.SERVICE, methods)
 
     def _guard(self, name: str, method: Callable[[Any, Context], Awaitable[Any]]) -> Any:
+        """Wrap a method so that it is rate-limited and counted, and errors get status codes."""
+
         async def guarded(request: Any, context: Context) -> Any:
             code = StatusCode.CANCELLED
             try:
                 self._spend(context, 1)
-                answer, code = await method(request, context), StatusCode.OK
+                answer = await method(request, context)
+                code = StatusCode.OK
                 return answer
             except CallError as error:
-                code, reason = error.code, str(error)
+                code = error.code
+                reason = str(error)
             except RefusalError as error:
                 dismissed = isinstance(error, DismissalError)
                 code = StatusCode.ABORTED if dismissed else StatusCode.INVALID_ARGUMENT
                 reason = str(error)
             except TimeoutError:
-                code, reason = StatusCode.ABORTED, "the device answered too late"
+                code = StatusCode.ABORTED
+                reason = "the device answered too late"
             except StorageError:
-                code, reason = StatusCode.UNAVAILABLE, "the server cannot use its state"
+                code = StatusCode.UNAVAILABLE
+                reason = "the server cannot use its state"
             except grpc.aio.BaseError:  # the device has gone
                 return None
             finally:
@@ -116,7 +131,8 @@ class Gateway:
         if not self.recall:
             raise CallError(StatusCode.FAILED_PRECONDITION, "this server does not offer recall")
         self._spend(context, RECALL_CALLS)
-        return (await asyncio.to_thread(self.recall.answer, query.weights)).SerializeToString()
+        answer = await asyncio.to_thread(self.recall.answer, query.weights)
+        return answer.SerializeToString()
 
     async def _enrol(self, request: bytes, _: Context) -> bytes:
         enrolment = calls.parse(pb.Enrolment, request)
@@ -130,24 +146,35 @@ class Gateway:
             raise RefusalError(
                 f"wait_seconds must be above 0, and at most {calls.MAX_WAIT_SECONDS:g}"
             )
-        lobby = next((x for x in self._lobbies if x.call and x.call.name == join.model), None)
-        if not (lobby and (call := lobby.call)):
-            raise DismissalError("the round has closed")
-        guest = Guest(join.identity, join.min_cohort, time.monotonic() + join.wait_seconds)
+        lobby, call = self._open_call(join.model)
+        guest = Guest(join.identity, join.min_cohort, leaves=time.monotonic() + join.wait_seconds)
         with lobby.visit(guest):
             async with _authenticating():
                 has_turn = await asyncio.to_thread(call.has_turn, join.identity)
             if not has_turn:
                 raise DismissalError("this device has had its turns for now")
             lobby.admit(guest, call)
-            for _ in REPLIES:
-                if isinstance(request := await guest.inbox.get(), str):
-                    raise DismissalError(request)
-                reply = await self._ask(context, pb.Frame(stage=request))
-                assert guest.cohort
-                guest.cohort.receive(guest, reply.stage)
+            await self._relay_stages(guest, context)
+
+    def _open_call(self, name: bytes) -> tuple[Lobby, Call]:
+        """Return the open round or window that has this name, after its lobby."""
+        for lobby in self._lobbies:
+            if lobby.call and lobby.call.name == name:
+                return lobby, lobby.call
+        raise DismissalError("the round has closed")
+
+    async def _relay_stages(self, guest: Guest, context: Context) -> None:
+        """Pass each request of secure aggregation to the device, and its reply to the cohort."""
+        for _ in REPLIES:
+            request = await guest.inbox.get()
+            if isinstance(request, str):
+                raise DismissalError(request)
+            reply = await self._ask(context, pb.Frame(stage=request))
+            assert guest.cohort
+            guest.cohort.receive(guest, reply.stage)
 
     async def _authenticate(self, context: Context) -> pb.Join:
+        """Return the device's request to join, once it has signed a fresh challenge."""
         challenge = os.urandom(calls.CHALLENGE_BYTES)
         join = (await self._ask(context, pb.Frame(challenge=challenge))).join
         try:
@@ -166,6 +193,7 @@ class Gateway:
         return calls.parse(pb.Frame, data)
 
     def _spend(self, context: Context, count: int) -> None:
+        """Count calls against the caller's address, and refuse them if it is over its rate."""
         if not self._rates.allow(context.peer(), count):
             limit = self._settings.calls_per_second
             reason = f"this address is over the limit of {limit:,} calls a second"
@@ -174,6 +202,7 @@ class Gateway:
 
 @asynccontextmanager
 async def _authenticating() -> AsyncIterator[None]:
+    """Give a refusal the status UNAUTHENTICATED."""
     try:
         yield
     except RefusalError as error:

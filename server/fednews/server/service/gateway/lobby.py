@@ -27,14 +27,14 @@ log = logging.getLogger("fednews")
 class Call:
     """An open round for one version of the model, or an open window of trending."""
 
-    label: str
+    label: str  # for the log
     name: bytes  # of the model's file, or of the window
     weights_hash: bytes
     plan: Plan
     offer: pb.Notice  # what the notice says of it
-    room: int
-    gather_seconds: float
-    has_turn: Callable[[bytes], bool]
+    room: int  # how many more devices it takes
+    gather_seconds: float  # how long a device waits for a full cohort before a smaller one will do
+    has_turn: Callable[[bytes], bool]  # takes a device's identity
     begin_cohort: Callable[[Sequence[bytes]], int]  # returns its number in `table`
     table: str
 
@@ -45,13 +45,16 @@ class Lobby:
     def __init__(self, state: State, settings: ServiceSettings, troubles: Troubles) -> None:
         self.call: Call | None = None
         self.waiting: dict[bytes, Guest] = {}  # in order of arrival
-        self._state, self._settings, self._troubles = state, settings, troubles
+        self._state = state
+        self._settings = settings
+        self._troubles = troubles
         # Held until a device's cohort has ended, by which time its turn is on disk.
         self._present: set[bytes] = set()
         self._cohorts: set[asyncio.Task[None]] = set()
 
     @contextmanager
     def visit(self, guest: Guest) -> Iterator[None]:
+        """Hold a device's place while it is connected. Refuse a second place, or one too many."""
         if guest.identity in self._present:
             raise DismissalError("this device is already waiting, or in a cohort")
         if len(self._present) >= CAPACITY * self._settings.max_cohort:
@@ -68,37 +71,31 @@ class Lobby:
                 self._present.discard(guest.identity)
 
     def admit(self, guest: Guest, call: Call) -> None:
+        """Let a device wait for a cohort, unless its `call` has closed meanwhile."""
         if call is not self.call:
             raise DismissalError("the round has closed")
         self.waiting[guest.identity] = guest
 
     def tick(self) -> None:
-        """Seat a full cohort at once, and a smaller one rather than keep a device any longer."""
-        settings, now = self._settings, time.monotonic()
-        while (call := self.call) and self.waiting:
-            largest = min(settings.max_cohort, call.room)
-            guests = self._willing(largest)
-            is_due = len(guests) == largest or any(
-                now >= min(guest.leaves, guest.arrived + call.gather_seconds) for guest in guests
-            )
-            if not is_due or len(guests) < settings.min_cohort:
+        """Start every cohort that is ready, and send away the devices whose wait is over."""
+        now = time.monotonic()
+        while self.call and self.waiting:
+            guests = self._ready_cohort(self.call, now)
+            if not guests:
                 break
-            for guest in guests:
-                del self.waiting[guest.identity]
-            call.room -= len(guests)
-            task = asyncio.create_task(
-                self._sit(call, ConnectedCohort(guests, settings.stage_timeout))
-            )
-            self._cohorts.add(task)
-            task.add_done_callback(self._cohorts.discard)
+            self._start_cohort(self.call, guests)
         reason = f"no cohort formed in time: {len(self.waiting):,} devices were waiting"
-        for guest in [guest for guest in self.waiting.values() if now >= guest.leaves]:
-            self.waiting.pop(guest.identity).inbox.put_nowait(reason)
+        overdue = [guest for guest in self.waiting.values() if now >= guest.leaves]
+        for guest in overdue:
+            del self.waiting[guest.identity]
+            guest.inbox.put_nowait(reason)
 
     def dismiss(self) -> None:
+        """Close the open call, and send away the devices that wait for it."""
         self.call = None
         while self.waiting:
-            self.waiting.popitem()[1].inbox.put_nowait("the round has closed")
+            _, guest = self.waiting.popitem()
+            guest.inbox.put_nowait("the round has closed")
 
     @property
     def is_busy(self) -> bool:
@@ -111,15 +108,39 @@ class Lobby:
         if self._cohorts:
             await asyncio.wait(self._cohorts)
 
+    def _ready_cohort(self, call: Call, now: float) -> list[Guest]:
+        """Return the devices of a cohort that should start now, or none.
+
+        A full cohort starts at once, and a smaller one when a member can wait no longer.
+        """
+        largest = min(self._settings.max_cohort, call.room)
+        guests = self._willing(largest)
+        is_due = len(guests) == largest or any(
+            now >= min(guest.leaves, guest.arrived + call.gather_seconds) for guest in guests
+        )
+        return guests if is_due and len(guests) >= self._settings.min_cohort else []
+
+    def _start_cohort(self, call: Call, guests: list[Guest]) -> None:
+        for guest in guests:
+            del self.waiting[guest.identity]
+        call.room -= len(guests)
+        cohort = ConnectedCohort(guests, self._settings.stage_timeout)
+        task = asyncio.create_task(self._run_cohort(call, cohort))
+        self._cohorts.add(task)
+        task.add_done_callback(self._cohorts.discard)
+
     def _willing(self, largest: int) -> list[Guest]:
         """Return the largest group whose members all accept its size, first come first served."""
         minima = sorted(guest.min_cohort for guest in self.waiting.values())[:largest]
         size = max((size for size, least in enumerate(minima, 1) if least <= size), default=0)
         return [guest for guest in self.waiting.values() if guest.min_cohort <= size][:size]
 
-    async def _sit(self, call: Call, cohort: ConnectedCohort) -> None:
+    async def _run_cohort(self, call: Call, cohort: ConnectedCohort) -> None:
+        """Record the devices' turns, run secure aggregation, and save what came of it."""
         identities = [guest.identity for guest in cohort.guests]
-        number, pooled, outcome = None, None, "abandoned"
+        number = None
+        pooled = None
+        outcome = "abandoned"
         try:
             mechanism = await asyncio.to_thread(call.plan.calibrate, len(identities))
             number = await asyncio.to_thread(call.begin_cohort, identities)
@@ -140,7 +161,7 @@ class Lobby:
             log.info("%s: a cohort of %d was %s", call.label, len(identities), outcome)
 
     async def _save(self, table: str, number: int, outcome: str, pooled: PooledSum | None) -> None:
-        """Devices have paid for this sum, so it is held until the disk takes it."""
+        """Store a cohort's outcome, and keep trying: devices have spent budget on its sum."""
         job = "Saving a cohort's sum"
         while True:
             try:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -31,19 +32,16 @@ _GAUGES = {
 
 @dataclass(eq=False)
 class PrometheusMetrics(Collector):
+    """A Prometheus collector that reads the server's present state at each scrape."""
+
     state: State
     gateway: Gateway
     lobbies: list[Lobby]
     troubles: Troubles
 
     def collect(self) -> Iterator[Metric]:
-        facts = status(self.state)
-        facts["devices_waiting"] = sum(len(lobby.waiting) for lobby in self.lobbies)
-        facts["jobs_held_up"] = len(self.troubles.causes)
-        if facts["rounds"]:
-            facts |= facts["rounds"][-1]["quality"] or {}
-        if date := facts["budgets_run_out"]:
-            facts["budgets_run_out_seconds"] = datetime.fromisoformat(date).timestamp()
+        """Yield the gauges that have a value, the cohorts by outcome, and the calls by code."""
+        facts = self._facts()
         for name, meaning in _GAUGES.items():
             if facts.get(name) is not None:
                 yield GaugeMetricFamily(f"fednews_{name}", meaning, facts[name])
@@ -56,3 +54,14 @@ class PrometheusMetrics(Collector):
         for labels, count in self.gateway.counts.copy().items():
             calls.add_metric(labels, count)
         yield calls
+
+    def _facts(self) -> dict[str, Any]:
+        """Return the stored status, with what only the running server knows."""
+        facts = status(self.state)
+        facts["devices_waiting"] = sum(len(lobby.waiting) for lobby in self.lobbies)
+        facts["jobs_held_up"] = len(self.troubles.causes)
+        if facts["rounds"]:
+            facts |= facts["rounds"][-1]["quality"] or {}
+        if date := facts["budgets_run_out"]:
+            facts["budgets_run_out_seconds"] = datetime.fromisoformat(date).timestamp()
+        return facts

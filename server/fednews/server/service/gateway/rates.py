@@ -6,6 +6,8 @@ BURST_SECONDS = 20
 
 
 class Rates:
+    """Limits each address's calls a second. It may save up BURST_SECONDS of them."""
+
     def __init__(self, per_second: float) -> None:
         self._per_second = per_second
         # When each bucket is full again. One that has been quiet that long is forgotten.
@@ -13,12 +15,17 @@ class Rates:
         self._swept = time.monotonic()
 
     def allow(self, peer: str, calls: int = 1) -> bool:
-        """`peer` is gRPC's name for a connection, such as ipv4:192.0.2.1:40000."""
-        address, now = peer.rpartition(":")[0], time.monotonic()
+        """Return whether the peer's address may make these calls now, and count them if so.
+
+        `peer` is gRPC's name for a connection, such as ipv4:192.0.2.1:40000.
+        """
+        address, _, _ = peer.rpartition(":")
+        now = time.monotonic()
         if now > self._swept + BURST_SECONDS:
             self._full_at = {key: full for key, full in self._full_at.items() if full > now}
             self._swept = now
         full = max(now, self._full_at.get(address, now)) + calls / self._per_second
-        if allowed := full <= now + BURST_SECONDS:
-            self._full_at[address] = full
-        return allowed
+        if full > now + BURST_SECONDS:
+            return False
+        self._full_at[address] = full
+        return True
