@@ -54,8 +54,12 @@ def read_catalogue(path: Path | str, options: DataOptions) -> ArticleFile:
     accounts = [file.account]
     vectors = rows["vector"].to_numpy() if "vector" in rows else None
     if options.vector_file:
-        ids, places = rows["id"].to_list(), rows["row"].to_numpy()
-        vectors, account = vectors_from(options.vector_file, ids, places, file.account.rows)
+        vectors, account = vectors_from(
+            options.vector_file,
+            ids=rows["id"].to_list(),
+            rows=rows["row"].to_numpy(),
+            table_rows=file.account.rows,
+        )
         accounts.append(account)
     elif vectors is None and options.vectors not in (None, NONE):
         raise InputError(f"vectors is {options.vectors!r}, and {path} has no such column")
@@ -63,19 +67,19 @@ def read_catalogue(path: Path | str, options: DataOptions) -> ArticleFile:
 
 
 def _rows(path: Path, options: DataOptions) -> tuple[TextFile, pl.DataFrame]:
-    """A feed is known by its content, because downloads often have no suffix."""
-    file, kind = TextFile(path, options.max_left_out), files.kind(path)
+    """Read the file as a feed, as MIND's news.tsv or as a table, whichever it is."""
+    file = TextFile(path, options.max_left_out)
+    kind = files.kind(path)
+    # A feed is known by its content, because downloads often have no suffix.
     if kind not in ("parquet", "csv", "tsv", *WORKBOOKS):
-        with files.open_bytes(path, may_be_xml=True) as raw:
-            content = raw.read(MAX_FEED_BYTES + 1)
-        if len(content) > MAX_FEED_BYTES and content.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<"):
-            raise InputError(f"{path} is over {MAX_FEED_BYTES:,} bytes")
-        if (rows := read_feed(file, content)) is not None:
-            rows = with_publication_times(file, rows, options.date_order)
-            return file, rows.with_row_index("row")
+        rows = _of_feed(file, options)
+        if rows is not None:
+            return file, rows
     if kind in ("tsv", "txt") and not options.columns and not _has_own_header(path):
         return file, _of_mind(file)
-    table = Table([path], ARTICLE_NAMES, options.column_names, options.max_left_out)
+    table = Table(
+        [path], ARTICLE_NAMES, own=options.column_names, max_left_out=options.max_left_out
+    )
     columns = {"title": table.require("title"), "url": table.find("url")}
     columns["id"] = table.find("id") if columns["url"] else table.require("id")
     rows = read_articles(table, columns, options)
@@ -83,7 +87,19 @@ def _rows(path: Path, options: DataOptions) -> tuple[TextFile, pl.DataFrame]:
     return table.file, rows
 
 
+def _of_feed(file: TextFile, options: DataOptions) -> pl.DataFrame | None:
+    with files.open_bytes(file.path, may_be_xml=True) as raw:
+        content = raw.read(MAX_FEED_BYTES + 1)
+    if len(content) > MAX_FEED_BYTES and content.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<"):
+        raise InputError(f"{file.path} is over {MAX_FEED_BYTES:,} bytes")
+    rows = read_feed(file, content)
+    if rows is None:
+        return None
+    return with_publication_times(file, rows, options.date_order).with_row_index("row")
+
+
 def _has_own_header(path: Path) -> bool:
+    """Whether a text file has a header that names articles' columns, but not as MIND has them."""
     for block in TextFile(path).fields(may_be_plain=True):
         for fields in block["fields"].head(HEADER_ROWS).to_list():
             has_id = matching(fields, [*ARTICLE_NAMES["id"], *ARTICLE_NAMES["url"]])
@@ -95,7 +111,7 @@ def _has_own_header(path: Path) -> bool:
 
 def _of_mind(file: TextFile) -> pl.DataFrame:
     news = read_news(Path(str(file.path)))
-    file.account = news.accounts[0]
+    [file.account] = news.accounts
     titles = [title or kind for title, kind in zip(news.titles, news.categories, strict=True)]
     rows = pl.DataFrame({"id": news.ids, "category": news.categories, "title": titles})
     return rows.with_columns(row=pl.Series(news.rows)).with_columns(line=pl.col("row") + 1)
@@ -103,28 +119,13 @@ def _of_mind(file: TextFile) -> pl.DataFrame:
 
 def _usable(file: TextFile, rows: pl.DataFrame) -> pl.DataFrame:
     """Tidy the texts, and leave out the articles that cannot be published."""
-    for name in MAX_LENGTHS:
-        text = (pl.col(name) if name in rows else pl.lit("")).cast(pl.String).fill_null("")
-        text = text.str.replace_all(_CONTROL, "").str.replace_all(r"\s+", " ").str.strip_chars()
-        rows = rows.with_columns(text.alias(name))
-    url = pl.col("url")
-    rows = rows.with_columns(
-        id=pl.coalesce(as_id("id"), url), category=pl.col("category").str.to_lowercase()
-    )
+    rows = _tidied(rows)
     for name in ("id", "title"):
         rows = file.leave_out(rows, pl.col(name) == "", f"the article has no {name}")
     for name, limit in MAX_LENGTHS.items():
         cause = f"the {name} is over {limit:,} characters long"
         rows = file.leave_out(rows, pl.col(name).str.len_chars() > limit, cause)
-    is_web = url.str.contains("(?i)^https?://")
-    cause = "the url {url!r} must start with http:// or https://"
-    rows = file.leave_out(rows, ~is_web & url.str.contains(r"^[\w+-]+:"), cause)
-    if len(partial := rows.filter(~is_web & (url != ""))):
-        example = file.describe(partial.row(0, named=True), cause)
-        file.account.note(
-            f"articles that were kept without their link: {len(partial):,}; {example}"
-        )
-        rows = rows.with_columns(url=pl.when(is_web).then(url).otherwise(pl.lit("")))
+    rows = _with_web_links(file, rows)
     is_repeat = ~pl.struct("id", "title").is_first_distinct()
     rows = file.leave_out(rows, is_repeat, "the article {id!r} is listed again", "unneeded")
     cause = "{id!r} is the id of another article too"
@@ -136,12 +137,40 @@ def _usable(file: TextFile, rows: pl.DataFrame) -> pl.DataFrame:
     return rows
 
 
+def _tidied(rows: pl.DataFrame) -> pl.DataFrame:
+    """Take controls and spare spaces out of the texts. An article with no id has its url."""
+    for name in MAX_LENGTHS:
+        text = (pl.col(name) if name in rows else pl.lit("")).cast(pl.String).fill_null("")
+        text = text.str.replace_all(_CONTROL, "").str.replace_all(r"\s+", " ").str.strip_chars()
+        rows = rows.with_columns(text.alias(name))
+    return rows.with_columns(
+        id=pl.coalesce(as_id("id"), "url"), category=pl.col("category").str.to_lowercase()
+    )
+
+
+def _with_web_links(file: TextFile, rows: pl.DataFrame) -> pl.DataFrame:
+    """Leave out the articles whose link has another scheme, and blank the links that have none."""
+    url = pl.col("url")
+    is_web = url.str.contains("(?i)^https?://")
+    cause = "the url {url!r} must start with http:// or https://"
+    rows = file.leave_out(rows, ~is_web & url.str.contains(r"^[\w+-]+:"), cause)
+    partial = rows.filter(~is_web & (url != ""))
+    if len(partial):
+        example = file.describe(partial.row(0, named=True), cause)
+        file.account.note(
+            f"articles that were kept without their link: {len(partial):,}; {example}"
+        )
+        rows = rows.with_columns(url=pl.when(is_web).then(url).otherwise(pl.lit("")))
+    return rows
+
+
 def _articles(rows: pl.DataFrame, vectors: NDArray[np.float32] | None) -> list[Article]:
     times = rows["published"] if "published" in rows else [None] * len(rows)
     texts = rows.select("id", "title", "category", "url").iter_rows()
     articles: list[Article] = []
     for place, ((id_, title, category, url), time) in enumerate(zip(texts, times, strict=True)):
-        fields = id_, title, category, url, time and time.replace(tzinfo=UTC)
+        published = time.replace(tzinfo=UTC) if time else None
+        fields = id_, title, category, url, published
         if vectors is None:
             articles.append(Article(*fields))
         else:

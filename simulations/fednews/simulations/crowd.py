@@ -13,8 +13,10 @@ import numpy as np
 from fednews.client import Client
 from fednews.simulations.log import Log
 
+Impressions = list[tuple[list[str], list[str]]]  # the ids that were shown, and those clicked
 
-def impressions_of(log: Log, readers: Sequence[int]) -> Iterator[list[tuple[list[str], list[str]]]]:
+
+def impressions_of(log: Log, readers: Sequence[int]) -> Iterator[Impressions]:
     """Yield what each reader was shown and clicked, oldest first, after their earlier history."""
     ids = np.array(log.articles.ids, object)
     history = np.split(log.history.values, log.history.starts[1:])
@@ -30,7 +32,7 @@ def impressions_of(log: Log, readers: Sequence[int]) -> Iterator[list[tuple[list
 
 
 class Crowd:
-    """`options` go to `Client.open`."""
+    """One SDK device for each token, stored in `folder`. `options` go to `Client.open`."""
 
     def __init__(self, folder: Path, tokens: Sequence[str], server: str, **options: Any) -> None:
         self.clients = [
@@ -39,7 +41,9 @@ class Crowd:
         ]
 
     def read(self, log: Log, readers: Sequence[int]) -> None:
-        def fill(client: Client, impressions: list[tuple[list[str], list[str]]]) -> None:
+        """Sync each device, and record on it the impressions of its reader in `readers`."""
+
+        def fill(client: Client, impressions: Impressions) -> None:
             client.sync()
             for shown, clicked in impressions:
                 client.record(shown, clicked)
@@ -63,5 +67,6 @@ class Crowd:
         return Counter(outcomes)
 
     def close(self) -> None:
+        """Close every device's store and connection."""
         for client in self.clients:
             client.close()

@@ -32,18 +32,22 @@ def create(folder: Path, nodes: int, host: str, port: int, control_port: int) ->
     require_vacant(folder)
     if port == control_port or not all(0 < each < 2**16 for each in (port, control_port)):
         raise InputError("the two ports must differ, and be from 1 to 65535")
-    authority_key, server_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-    authority = _certificate(authority_key, authority_key, [])
-    certificate = _certificate(server_key, authority_key, [host, LOOPBACK])
+    authority_key = ec.generate_private_key(ec.SECP256R1())
+    server_key = ec.generate_private_key(ec.SECP256R1())
+    authority = _certificate(authority_key, signer=authority_key, hosts=[])
+    certificate = _certificate(server_key, signer=authority_key, hosts=[host, LOOPBACK])
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     with atomic_folder(folder) as draft:
         draft.chmod(0o700)
-        server = _machine(draft / "server", authority, port=port, control_port=control_port)
+        server = _machine_folder(draft / "server", authority, port=port, control_port=control_port)
         (server / "server.pem").write_bytes(certificate)
         _write_key(server / "server.key", server_key, PrivateFormat.PKCS8)
         for index in range(nodes):
-            key, name = ec.generate_private_key(ec.SECP384R1()), f"node-{index}"
-            node = _machine(draft / name, authority, server=address, partition=index, nodes=nodes)
+            key = ec.generate_private_key(ec.SECP384R1())
+            name = f"node-{index}"
+            node = _machine_folder(
+                draft / name, authority, server=address, partition=index, nodes=nodes
+            )
             _write_key(node / "node.key", key, PrivateFormat.OpenSSH)
             public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
             (server / f"{name}.pub").write_bytes(public)
@@ -62,7 +66,8 @@ def read_settings(folder: Path, kind: str) -> dict[str, Any]:
     return settings
 
 
-def _machine(folder: Path, authority: bytes, **settings: object) -> Path:
+def _machine_folder(folder: Path, authority: bytes, **settings: object) -> Path:
+    """Make and return a machine's folder, with its settings and the authority's certificate."""
     folder.mkdir(0o700)
     (folder / "authority.pem").write_bytes(authority)
     (folder / "cluster.toml").write_text(tomli_w.dumps({"format": FORMAT, **settings}), "utf-8")
@@ -78,10 +83,23 @@ def _certificate(
     key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey, hosts: list[str]
 ) -> bytes:
     """Certify a server for these hosts or, with none, the authority itself."""
-    authority, server = (x509.Name.from_rfc4514_string(f"CN=fednews {n}") for n in ("CA", "server"))
-    now, is_authority = datetime.now(UTC), not hosts
-    usage = dict.fromkeys(["content_commitment", "key_encipherment", "data_encipherment"], False)
-    usage |= dict.fromkeys(["key_agreement", "crl_sign", "encipher_only", "decipher_only"], False)
+    authority = x509.Name.from_rfc4514_string("CN=fednews CA")
+    server = x509.Name.from_rfc4514_string("CN=fednews server")
+    now = datetime.now(UTC)
+    is_authority = not hosts
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        key_cert_sign=is_authority,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        crl_sign=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    key_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
+    signer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
     builder = (
         x509.CertificateBuilder()
         .issuer_name(authority)
@@ -90,17 +108,16 @@ def _certificate(
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - timedelta(days=1))
         .not_valid_after(now + VALID)
-        .add_extension(x509.BasicConstraints(is_authority, None), True)
-        .add_extension(x509.KeyUsage(True, key_cert_sign=is_authority, **usage), True)
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
-        .add_extension(
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False
-        )
+        .add_extension(x509.BasicConstraints(ca=is_authority, path_length=None), critical=True)
+        .add_extension(usage, critical=True)
+        .add_extension(key_id, critical=False)
+        .add_extension(signer_id, critical=False)
     )
     if hosts:
-        builder = builder.add_extension(x509.SubjectAlternativeName(map(_name, hosts)), False)
+        names = x509.SubjectAlternativeName(map(_name, hosts))
+        builder = builder.add_extension(names, critical=False)
         purpose = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
-        builder = builder.add_extension(purpose, False)
+        builder = builder.add_extension(purpose, critical=False)
     return builder.sign(signer, SHA256()).public_bytes(Encoding.PEM)
 
 

@@ -27,27 +27,27 @@ RETRY_SECONDS = 5
 
 
 def run_link(folder: Path, listen: str) -> None:
-    """Serve until interrupted. `flwr` reaches this SuperLink with FLWR_HOME at `folder`/flwr."""
+    """Run the SuperLink behind its proxy, until interrupted.
+
+    `flwr` reaches this SuperLink with FLWR_HOME at `folder`/flwr.
+    """
     folder = folder.resolve()
     settings = read_settings(folder, "server")
     control = f"{LOOPBACK}:{settings['control_port']}"
-    authority, certificate, key = (
-        folder / n for n in ("authority.pem", "server.pem", "server.key")
-    )
+    authority = folder / "authority.pem"
+    certificate = folder / "server.pem"
+    key = folder / "server.key"
     family = socket.AF_INET6 if ":" in listen else socket.AF_INET
     socket.create_server((LOOPBACK, settings["control_port"])).close()  # fail now if it is taken
-    door = socket.create_server((listen, settings["port"]), family=family)
-    connection = {"address": control, "root-certificates": str(authority)}
-    (folder / "flwr").mkdir(exist_ok=True)
-    config = {"superlink": {"default": "cluster", "cluster": connection}}
-    (folder / "flwr" / "config.toml").write_text(tomli_w.dumps(config), "utf-8")
+    listener = socket.create_server((listen, settings["port"]), family=family)
+    _write_flwr_config(folder, control, authority)
     command: list[object] = [
         *("flower-superlink", "--host", LOOPBACK, "--port", settings["control_port"]),
         *("--ssl-certfile", certificate, "--ssl-keyfile", key, "--ssl-ca-certfile", authority),
         *("--enable-supernode-auth", "--disable-runtime-dependency-installation"),
         *("--database", folder / "flwr" / "superlink.db"),
     ]
-    with door, _running(command, folder) as link:
+    with listener, _running(command, folder) as link:
         trust = ssl.create_default_context(cafile=authority)
         _await_health(link, f"https://{control}/health", trust)
         _register_nodes(folder)
@@ -58,15 +58,18 @@ def run_link(folder: Path, listen: str) -> None:
         app = uvicorn.Config(
             gate(client), ssl_certfile=certificate, ssl_keyfile=key, log_level="warning"
         )
-        uvicorn.Server(app).run([door])
+        uvicorn.Server(app).run([listener])
 
 
 def run_node(folder: Path, data: Path, policy: Policy) -> None:
-    """Serve until interrupted. The SuperNode is started again whenever it stops."""
+    """Run a SuperNode on `data` until interrupted, and start it again whenever it stops."""
     folder = folder.resolve()
     settings = read_settings(folder, "node")
-    terms = ("epsilon", "delta", "min_cohort", "tolerated_colluders")
-    values = {name.replace("_", "-"): getattr(policy, name) for name in terms} | {
+    values = {
+        "epsilon": policy.epsilon,
+        "delta": policy.delta,
+        "min-cohort": policy.min_cohort,
+        "tolerated-colluders": policy.tolerated_colluders,
         "data": str(data.resolve()),
         "state": str(folder / "state"),
         "partition-id": settings["partition"],
@@ -77,7 +80,7 @@ def run_node(folder: Path, data: Path, policy: Policy) -> None:
     (folder / "node-config.toml").write_text(tomli_w.dumps(values), "utf-8")
     while True:
         with socket.create_server((LOOPBACK, 0)) as probe:
-            port = probe.getsockname()[1]
+            _, port = probe.getsockname()
         command: list[object] = [
             *("flower-supernode", "--superlink", settings["server"]),
             *("--root-certificates", folder / "authority.pem"),
@@ -91,12 +94,21 @@ def run_node(folder: Path, data: Path, policy: Policy) -> None:
         time.sleep(RETRY_SECONDS)
 
 
+def _write_flwr_config(folder: Path, control: str, authority: Path) -> None:
+    """Make this SuperLink the default of the `flwr` command."""
+    connection = {"address": control, "root-certificates": str(authority)}
+    config = {"superlink": {"default": "cluster", "cluster": connection}}
+    (folder / "flwr").mkdir(exist_ok=True)
+    (folder / "flwr" / "config.toml").write_text(tomli_w.dumps(config), "utf-8")
+
+
 def _register_nodes(folder: Path) -> None:
-    """Registering a key again is refused, which does no harm. Any other failure does."""
+    """Register each node's public key with the SuperLink, unless it is there already."""
     for public in sorted(folder.glob("*.pub")):
         command = ["flwr", "supernode", "register", str(public), "--format", "json"]
         result = subprocess.run(command, env=_environment(folder), capture_output=True, text=True)
-        if not json.loads(result.stdout or "{}").get("success") and "already" not in result.stdout:
+        reply = json.loads(result.stdout or "{}")
+        if not reply.get("success") and "already" not in result.stdout:
             raise InputError(f"cannot register {public}: {result.stdout or result.stderr}")
 
 

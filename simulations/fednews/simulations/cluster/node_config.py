@@ -25,6 +25,7 @@ class NodeConfig(BaseModel):
 
     @classmethod
     def of(cls, values: object) -> "NodeConfig":
+        """Check Flower's values, and name the first that is wrong in an InputError."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -33,8 +34,15 @@ class NodeConfig(BaseModel):
 
     @property
     def policy(self) -> Policy:
-        return Policy(self.epsilon, self.delta, self.min_cohort, self.tolerated_colluders)
+        """The owner's terms, which hold for every reader on the node."""
+        return Policy(
+            epsilon=self.epsilon,
+            delta=self.delta,
+            min_cohort=self.min_cohort,
+            tolerated_colluders=self.tolerated_colluders,
+        )
 
     def ledger(self, reader_ids: list[str]) -> StoredLedger:
+        """Open the node's record of what these readers have spent, or start one."""
         self.state.mkdir(0o700, parents=True, exist_ok=True)
         return StoredLedger(self.state / "ledger.db", self.policy.budget, reader_ids)

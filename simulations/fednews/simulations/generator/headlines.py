@@ -44,7 +44,7 @@ SUBJECTS = {
     },
 }
 
-# Each wording with its pull on every reader. Similarity to a history cannot find this.
+# Each wording with its appeal to every reader. Similarity to a history cannot find this.
 WORDINGS = {
     "The surprising secret behind {}": 1.0,
     "Five mistakes everyone makes about {}": 0.9,
@@ -59,6 +59,7 @@ WORDINGS = {
     "Officials publish revised figures on {}": -1.1,
 }
 
+# What may stand before a headline. It has no effect on clicks.
 KICKERS = [
     "",
     *(f"{region} edition: " for region in ("North", "South", "East", "West", "City", "Valley")),

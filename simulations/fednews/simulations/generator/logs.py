@@ -21,8 +21,10 @@ MAX_READERS = 5_000_000
 MAX_DAYS = 365
 TRAIN_HOURS = 5 * 24
 LIVE = 400  # articles that can be shown in one hour
+_SUBJECTS_PER_TOPIC = 3
 _START = datetime(2024, 3, 4)
 _TOPICS = [(category, topic) for category, topics in SUBJECTS.items() for topic in topics]
+# Each topic's category, and that category's companion, as places in SUBJECTS.
 _CATEGORY = np.array([list(SUBJECTS).index(category) for category, _ in _TOPICS])
 _COMPANION = np.array([list(SUBJECTS).index(COMPANIONS[category]) for category, _ in _TOPICS])
 
@@ -51,26 +53,27 @@ def generate(
     require_vacant(folder)
     hours_in_all = TRAIN_HOURS + 24 * dev_days
     rng = np.random.default_rng(seed)
-    news = _News.invent(int(np.clip(articles or readers, 3000, 100_000)), hours_in_all, rng)
-    crowd = _Crowd.invent(readers + readers // 4, news, rng)
+    article_count = int(np.clip(articles or readers, 3000, 100_000))
+    news = _News.invent(article_count, hours_in_all, rng)
+    everyone = readers + readers // 4  # the last of them come only in dev
+    audience = _Audience.invent(everyone, news, rng)
     train = np.repeat(np.arange(readers), rng.geometric(1 / 3, readers))
     # Half of one day's dev readers are new. Each further week brings one more visit, on average.
-    returning = np.arange(max(0, readers - max(1, readers // 4) * dev_days), len(crowd.favourites))
-    dev = np.repeat(returning, rng.geometric(1 / (1.5 + (dev_days - 1) / 7), len(returning)))
+    returning = max(1, readers // 4) * dev_days
+    dev_readers = np.arange(max(0, readers - returning), everyone)
+    mean_visits = 1.5 + (dev_days - 1) / 7
+    dev = np.repeat(dev_readers, rng.geometric(1 / mean_visits, len(dev_readers)))
     splits = {
         "train": (train, range(TRAIN_HOURS)),
         "dev": (dev, range(TRAIN_HOURS, hours_in_all)),
     }
     with atomic_folder(folder) as draft:
         for name, (visitors, hours) in splits.items():
-            (draft / name).mkdir()
-            published = news.table.filter(news.published < hours.stop)
-            append(published, draft / name / "news.tsv")
-            write_vectors(_entity_vectors(), draft / name)
+            _write_news(news, draft / name, until=hours.stop)
             visits = np.array_split(rng.permutation(visitors), len(hours))
             written = 0
             for hour, present in progress(list(zip(hours, visits, strict=True)), f"Writing {name}"):
-                rows = _impressions(news, crowd, present, hour, rng)
+                rows = _impressions(news, audience, readers=present, hour=hour, rng=rng)
                 append(rows.with_row_index(offset=written + 1), draft / name / "behaviors.tsv")
                 written += len(rows)
 
@@ -85,40 +88,69 @@ def demo_data(readers: int) -> Path:
 
 @dataclass(frozen=True)
 class _News:
-    table: pl.DataFrame
+    """Invented articles, with what decides how often each is shown and clicked."""
+
+    table: pl.DataFrame  # the rows of news.tsv
     topic: Integers
-    pull: NDArray[np.float64]
+    appeal: NDArray[np.float64]  # to every reader
     published: NDArray[np.float64]  # hours from the start
-    lifetime: NDArray[np.float64]
-    archive: int  # the first articles are older than the log, and fill the histories
+    lifetime: NDArray[np.float64]  # hours from then until it is shown most
+    archive: int  # this many, the first, are older than the log and fill the histories
 
     @classmethod
     def invent(cls, count: int, hours: int, rng: np.random.Generator) -> "_News":
+        """Draw `count` articles for a log that lasts `hours`."""
         archive = count // 3
         topic = np.arange(count) % len(_TOPICS)
         wording = rng.integers(len(WORDINGS), size=count)
-        wordings, rows = list(WORDINGS), []
-        for i, (kicker, subject) in enumerate(rng.integers([len(KICKERS), 3], size=(count, 2))):
+        wordings = list(WORDINGS)
+        choices = rng.integers([len(KICKERS), _SUBJECTS_PER_TOPIC], size=(count, 2))
+        rows = []
+        for i, (kicker, subject) in enumerate(choices):
             category, name = _TOPICS[topic[i]]
             about = SUBJECTS[category][name][subject]
             title = KICKERS[kicker] + wordings[wording[i]].format(about)
-            entity = {"WikidataId": f"Q{3 * topic[i] + subject}", "SurfaceForms": [about]}
-            entities = json.dumps([entity | {"OccurrenceOffsets": [title.index(about)]}])
+            entity = {
+                "WikidataId": f"Q{_SUBJECTS_PER_TOPIC * topic[i] + subject}",
+                "SurfaceForms": [about],
+                "OccurrenceOffsets": [title.index(about)],
+            }
+            entities = json.dumps([entity])
             rows.append((f"N{i + 1}", category, name, title, f"On {about}.", "", entities, "[]"))
         published = rng.uniform(-36, hours, count)
         published[:archive] = -1000
-        pull = np.array(list(WORDINGS.values()))[wording] + rng.normal(0, 0.5, count)
+        appeal = np.array(list(WORDINGS.values()))[wording] + rng.normal(0, 0.5, count)
         lifetime = rng.lognormal(1.5, 0.5, count)
-        return cls(pl.DataFrame(rows, orient="row"), topic, pull, published, lifetime, archive)
+        return cls(
+            table=pl.DataFrame(rows, orient="row"),
+            topic=topic,
+            appeal=appeal,
+            published=published,
+            lifetime=lifetime,
+            archive=archive,
+        )
+
+    @property
+    def ids(self) -> pl.Series:
+        """The articles' ids, which are the first column."""
+        return self.table.to_series(0)
+
+    def prominence(self, hour: int) -> NDArray[np.float64]:
+        """Return the logarithm of each article's chance of being shown. It rises, then fades."""
+        age = (hour - self.published) / self.lifetime
+        return np.where(age > 0, np.log(age.clip(min=1e-9)) - age, -np.inf)
 
 
 @dataclass(frozen=True)
-class _Crowd:
+class _Audience:
+    """Invented readers: their tastes, and what they read before the log began."""
+
     favourites: Integers  # [readers, 2] topics
     histories: pl.Series
 
     @classmethod
-    def invent(cls, count: int, news: _News, rng: np.random.Generator) -> "_Crowd":
+    def invent(cls, count: int, news: _News, rng: np.random.Generator) -> "_Audience":
+        """Draw `count` readers, whose histories are mostly of their two favourite topics."""
         topics = len(_TOPICS)
         favourites = rng.integers(topics, size=(count, 2))
         lengths = rng.lognormal(2.95, 1.05, count).clip(max=800).astype(np.int64)
@@ -130,46 +162,76 @@ class _Crowd:
             strayed = rng.random(len(reader)) < 0.3
             topic[strayed] = rng.integers(topics, size=strayed.sum())
             read = rng.integers(news.archive // topics, size=len(reader)) * topics + topic
-            texts.append(joined(news.table.to_series().gather(read), lengths[part]))
+            texts.append(joined(news.ids.gather(read), lengths[part]))
         return cls(favourites, pl.concat(texts))
 
 
-def _impressions(
-    news: _News, crowd: _Crowd, readers: Integers, hour: int, rng: np.random.Generator
-) -> pl.DataFrame:
-    age = (hour - news.published) / news.lifetime
-    heat = np.where(age > 0, np.log(age.clip(min=1e-9)) - age, -np.inf)  # rises, then fades
-    live = np.argsort(-heat)[:LIVE]
-    live = live[heat[live] > -np.inf]
-    count = len(readers)
-    sizes = rng.lognormal(3.2, 0.92, count).clip(2, min(300, len(live))).astype(np.int64)
-    # Adding Gumbel noise and sorting draws without replacement.
-    shown = live[np.argsort(-heat[live] - rng.gumbel(size=(count, len(live))))]
-    impression = np.repeat(np.arange(count), sizes)
-    shown = shown[np.arange(len(live)) < sizes[:, None]]
-    shown = shown[np.lexsort([rng.random(len(shown)), impression])]
+def _write_news(news: _News, folder: Path, until: int) -> None:
+    """Make a split's folder, with the articles that were published before the hour `until`."""
+    folder.mkdir()
+    append(news.table.filter(news.published < until), folder / "news.tsv")
+    write_vectors(_entity_vectors(), folder)
 
-    liked, topic = crowd.favourites[readers[impression]], news.topic[shown, None]
-    wish = news.pull[shown] + 0.2 * heat[shown] + rng.gumbel(size=len(shown))
-    wish += 1.2 * (liked == topic).any(1) + 0.5 * (_CATEGORY[liked] == _CATEGORY[topic]).any(1)
-    wish += 1.2 * (_COMPANION[liked] == _CATEGORY[topic]).any(1)
-    rank = np.lexsort([-wish, impression]).argsort() - (sizes.cumsum() - sizes)[impression]
-    clicked = rank < np.minimum(rng.geometric(2 / 3, count), sizes - 1)[impression]
+
+def _impressions(
+    news: _News, audience: _Audience, readers: Integers, hour: int, rng: np.random.Generator
+) -> pl.DataFrame:
+    """Return rows of behaviors.tsv, less their ids: one in this hour for each of `readers`."""
+    count = len(readers)
+    prominence = news.prominence(hour)
+    shown, sizes = _draw_candidates(prominence, count, rng)
+    favourites = audience.favourites[np.repeat(readers, sizes)]
+    topic = news.topic[shown, None]
+    likes_topic = (favourites == topic).any(1)
+    likes_category = (_CATEGORY[favourites] == _CATEGORY[topic]).any(1)
+    likes_companion = (_COMPANION[favourites] == _CATEGORY[topic]).any(1)
+    utility = news.appeal[shown] + 0.2 * prominence[shown] + rng.gumbel(size=len(shown))
+    utility += np.where(likes_topic, 1.2, 0) + np.where(likes_category, 0.5, 0)
+    utility += np.where(likes_companion, 1.2, 0)
+    clicked = _draw_clicks(utility, sizes, rng)
 
     seconds = (3600 * hour + np.sort(rng.integers(3600, size=count))).astype("timedelta64[s]")
     return pl.DataFrame(
         {
             "reader": "U" + pl.Series(readers + 1).cast(pl.String),
             "time": times(np.datetime64(_START, "ms") + seconds),
-            "history": crowd.histories.gather(readers),
-            "candidates": joined(labelled(news.table.to_series().gather(shown), clicked), sizes),
+            "history": audience.histories.gather(readers),
+            "candidates": joined(labelled(news.ids.gather(shown), clicked), sizes),
         }
     )
 
 
+def _draw_candidates(
+    prominence: NDArray[np.float64], count: int, rng: np.random.Generator
+) -> tuple[Integers, Integers]:
+    """Return the articles of `count` impressions, end to end, and how many each has."""
+    live = np.argsort(-prominence)[:LIVE]
+    live = live[prominence[live] > -np.inf]
+    sizes = rng.lognormal(3.2, 0.92, count).clip(2, min(300, len(live))).astype(np.int64)
+    # Adding Gumbel noise and sorting draws without replacement.
+    drawn = live[np.argsort(-prominence[live] - rng.gumbel(size=(count, len(live))))]
+    shown = drawn[np.arange(len(live)) < sizes[:, None]]
+    impression = np.repeat(np.arange(count), sizes)
+    shuffled = np.lexsort([rng.random(len(shown)), impression])
+    return shown[shuffled], sizes
+
+
+def _draw_clicks(
+    utility: NDArray[np.float64], sizes: Integers, rng: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Mark each impression's few candidates of highest utility: at least one, and never all."""
+    impression = np.repeat(np.arange(len(sizes)), sizes)
+    starts = sizes.cumsum() - sizes
+    rank = np.lexsort([-utility, impression]).argsort() - starts[impression]
+    clicks = np.minimum(rng.geometric(2 / 3, len(sizes)), sizes - 1)
+    clicked: NDArray[np.bool_] = rank < clicks[impression]
+    return clicked
+
+
 def _entity_vectors() -> NamedVectors:
-    """Each subject is an entity, near the others of its topic."""
+    """Return an entity's vector for each subject, near the others of its topic."""
     rng = np.random.default_rng(0)
     topics = rng.normal(0, 0.05, (len(_TOPICS), 1, 100))
-    table = (topics + rng.normal(0, 0.03, (len(_TOPICS), 3, 100))).reshape(-1, 100)
+    subjects = topics + rng.normal(0, 0.03, (len(_TOPICS), _SUBJECTS_PER_TOPIC, 100))
+    table = subjects.reshape(-1, 100)
     return {f"Q{number}": number for number in range(len(table))}, table.astype(np.float32)

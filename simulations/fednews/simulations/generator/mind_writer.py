@@ -14,21 +14,32 @@ from fednews.simulations.mind import ENTITY_VECTORS
 
 
 def write_articles(articles: Articles, folder: Path, with_vectors: bool) -> None:
+    """Make `folder`, with news.tsv and, if asked and there are any, the entities' vectors."""
     if spaced := [id_ for id_ in articles.ids if len(id_.split()) > 1]:
         raise InputError(f"MIND's format cannot hold the id {spaced[0]!r}, which has a space")
-    details, blank = articles.details, [""] * len(articles)
-    kinds, abstracts, entities = (
-        (details.subcategories, details.abstracts, details.entities) if details else [blank] * 3
+    details = articles.details
+    blank = [""] * len(articles)
+    rows = pl.DataFrame(
+        {
+            "id": articles.ids,
+            "category": articles.categories,
+            "subcategory": details.subcategories if details else blank,
+            "title": articles.titles,
+            "abstract": details.abstracts if details else blank,
+            "link": blank,
+            "title entities": details.entities if details else blank,
+            "abstract entities": ["[]"] * len(articles),
+        }
     )
-    columns = articles.ids, articles.categories, kinds, articles.titles, abstracts, blank, entities
-    rows = pl.DataFrame([*columns, ["[]"] * len(articles)], orient="col")
     folder.mkdir(parents=True)
     append(rows.select(pl.all().str.replace_all(r"[\t\r\n]", " ")), folder / "news.tsv")
-    if with_vectors and details and (vectors := details.entity_vectors()):
+    vectors = details.entity_vectors() if with_vectors and details else None
+    if vectors:
         write_vectors(vectors, folder)
 
 
 def write_vectors(vectors: NamedVectors, folder: Path) -> None:
+    """Write entities' vectors into `folder`, as MIND's entity_embedding.vec."""
     rows, table = vectors
     lines = (
         f"{name}\t" + "".join(f"{value:.6f}\t" for value in table[row])
@@ -38,25 +49,30 @@ def write_vectors(vectors: NamedVectors, folder: Path) -> None:
 
 
 def write_log(log: Log, folder: Path) -> None:
-    ids, readers = pl.Series(log.articles.ids), pl.Series(log.reader_ids)
+    """Write a labelled log's impressions into `folder`, as behaviors.tsv."""
+    ids = pl.Series(log.articles.ids)
+    readers = pl.Series(log.reader_ids)
     for part in np.array_split(np.arange(len(log)), len(log) // 50_000 + 1):
-        history, shown = (rows.places(part)[0] for rows in (log.history, log.candidates))
+        history, _ = log.history.places(part)
+        shown, _ = log.candidates.places(part)
         candidates = labelled(ids.gather(log.candidates.values[shown]), log.labels[shown])
-        columns = [
-            pl.Series(log.impression_ids[part]),
-            readers.gather(log.reader[part]),
-            times(log.time[part]),
-            joined(ids.gather(log.history.values[history]), log.history.lengths[part]),
-            joined(candidates, log.candidates.lengths[part]),
-        ]
-        append(pl.DataFrame(dict(zip("abcde", columns, strict=True))), folder / "behaviors.tsv")
+        columns = {
+            "impression": pl.Series(log.impression_ids[part]),
+            "reader": readers.gather(log.reader[part]),
+            "time": times(log.time[part]),
+            "history": joined(ids.gather(log.history.values[history]), log.history.lengths[part]),
+            "candidates": joined(candidates, log.candidates.lengths[part]),
+        }
+        append(pl.DataFrame(columns), folder / "behaviors.tsv")
 
 
 def times(moments: NDArray[np.datetime64]) -> pl.Series:
+    """Spell times as MIND does, like 3/4/2024 1:05:00 PM."""
     return pl.Series(moments).dt.strftime("%-m/%-d/%Y %-I:%M:%S %p")
 
 
 def labelled(ids: pl.Series, clicked: NDArray[np.bool_]) -> pl.Series:
+    """End each id in -1 if it was clicked, and in -0 if not."""
     return ids + pl.Series(["-0", "-1"]).gather(clicked.astype(np.int64))
 
 
@@ -70,5 +86,6 @@ def joined(words: pl.Series, lengths: NDArray[np.integer]) -> pl.Series:
 
 
 def append(rows: pl.DataFrame, path: Path) -> None:
+    """Add rows to a file, separated by tabs, with no header and no quotes."""
     with path.open("ab") as file:
         rows.write_csv(file, separator="\t", include_header=False, quote_style="never")

@@ -16,18 +16,23 @@ from fednews.simulations.benchmark.grid import Row
 from fednews.simulations.benchmark.study import Result
 from fednews.simulations.benchmark.sweep import Findings
 
-RESAMPLES, BLOCK = 2000, 50
+RESAMPLES = 2000
+BLOCK = 50  # resamples that are held in memory at once
 Draws = NDArray[np.float64]  # the estimate, and then its value in each resample
 
 
 class Interval(NamedTuple):
+    """An estimate, with its 95% interval."""
+
     value: float
     low: float
     high: float
 
     @classmethod
     def of(cls, draws: Draws) -> "Interval":
-        return cls(float(draws[0]), *np.quantile(draws[1:], [0.025, 0.975]).tolist())
+        """Return the estimate in `draws`, with the percentiles of its resamples."""
+        low, high = np.quantile(draws[1:], [0.025, 0.975]).tolist()
+        return cls(float(draws[0]), low, high)
 
 
 @dataclass(frozen=True)
@@ -39,13 +44,15 @@ class Estimate:
     gains: dict[str, Draws]  # in AUC over the floor, by protocol
 
     def gain(self, protocol: str = "static") -> Interval:
+        """Return the gain in AUC over the floor, under one protocol of scoring."""
         return Interval.of(self.gains[protocol])
 
     def fact(self, *path: str) -> Any:
-        """Return what the first seed says, of something that all share."""
+        """Return a fact that all seeds share. `path` has its keys in their nested facts."""
         return _at(self.seeds[0].facts, path)
 
     def mean(self, *path: str) -> float:
+        """Return the mean over seeds of the number at `path` in their facts."""
         return fmean(_at(seed.facts, path) for seed in self.seeds)
 
 
@@ -54,8 +61,11 @@ def _at(facts: Any, path: tuple[str, ...]) -> Any:
 
 
 def estimate(findings: Findings) -> list[Estimate]:
-    """A row with a failed seed has no estimate: the mean of the others would flatter it."""
-    floor, draws = findings.floor.by_reader, np.random.default_rng(0)
+    """Return an estimate for each row of the grid.
+
+    A row with a failed seed has none, because the mean of the others would flatter it.
+    """
+    floor = findings.floor.by_reader
     rows = {row: seeds for row, seeds in findings.runs.items() if not any(s.error for s in seeds)}
     parts = [
         (row, protocol)
@@ -64,19 +74,34 @@ def estimate(findings: Findings) -> list[Estimate]:
     ]
     if not parts:
         return []
-    # [parts, seeds, readers]
-    gains = np.array([[s.by_reader[p] - floor["static"] for s in rows[row]] for row, p in parts])
-    seeds, readers = gains.shape[1:]
-    blocks = [gains.mean(1).sum(1, keepdims=True) / floor["impressions"].sum()]
-    for _ in range(RESAMPLES // BLOCK):
-        of_readers = draws.multinomial(readers, np.full(readers, 1 / readers), BLOCK).T
-        of_seeds = draws.multinomial(seeds, np.full(seeds, 1 / seeds), BLOCK).T / seeds
-        totals = (gains @ of_readers.astype(np.float64) * of_seeds).sum(1)
-        blocks.append(totals / (floor["impressions"] @ of_readers).clip(min=1))
-    estimates = {row: Estimate(row, results, {}) for row, results in rows.items()}
-    for (row, protocol), values in zip(parts, np.concatenate(blocks, 1), strict=True):
+    gains = np.array(
+        [
+            [seed.by_reader[protocol] - floor["static"] for seed in rows[row]]
+            for row, protocol in parts
+        ]
+    )
+    draws = _bootstrap(gains, floor["impressions"])
+    estimates = {row: Estimate(row, seeds, gains={}) for row, seeds in rows.items()}
+    for (row, protocol), values in zip(parts, draws, strict=True):
         estimates[row].gains[protocol] = values
     return list(estimates.values())
+
+
+def _bootstrap(gains: NDArray[Any], impressions: NDArray[Any]) -> NDArray[np.float64]:
+    """Return each part's mean gain for an impression, and its resamples: [parts, 1 + RESAMPLES].
+
+    `gains` is [parts, seeds, readers], each summed over the reader's impressions. `impressions`
+    has how many those are.
+    """
+    rng = np.random.default_rng(0)
+    _, seeds, readers = gains.shape
+    blocks = [gains.mean(1).sum(1, keepdims=True) / impressions.sum()]
+    for _ in range(RESAMPLES // BLOCK):
+        reader_counts = rng.multinomial(readers, np.full(readers, 1 / readers), BLOCK).T
+        seed_shares = rng.multinomial(seeds, np.full(seeds, 1 / seeds), BLOCK).T / seeds
+        totals = (gains @ reader_counts.astype(np.float64) * seed_shares).sum(1)
+        blocks.append(totals / (impressions @ reader_counts).clip(min=1))
+    return np.concatenate(blocks, 1)
 
 
 def curves(estimates: list[Estimate]) -> dict[str, list[Estimate]]:

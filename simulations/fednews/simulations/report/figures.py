@@ -34,7 +34,10 @@ Drawing = dict[str, bytes]  # by format
 
 @dataclass
 class Figures:
-    """Intervals are of the gain over the floor, drawn above the floor."""
+    """Draws AUC against ε, the number of readers and traffic.
+
+    Intervals are of the gain over the floor, drawn above the floor.
+    """
 
     floor: float
     ceiling: Estimate | None
@@ -42,6 +45,8 @@ class Figures:
     typical: list[Estimate]  # one for each series
 
     def draw(self) -> dict[str, Drawing]:
+        """Return each figure that has something to show, by name, as SVG and PDF."""
+        # Each of these draws its series, and yields their labels and handles for the legend.
         plots: dict[str, Callable[[Axes], Iterator[tuple[str, Any]]]] = {
             "epsilon": self._by_epsilon,
             "replay": partial(self._by_epsilon, protocol="replay"),
@@ -53,10 +58,10 @@ class Figures:
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
             for name, plot in plots.items():
                 axes = Figure(figsize=(5, 3.6), layout="constrained").subplots()
-                if drawn := dict(plot(axes)):
-                    drawings[name] = self._finish(
-                        axes, drawn, "replay" if name == "replay" else "static"
-                    )
+                drawn = dict(plot(axes))
+                if drawn:
+                    protocol = "replay" if name == "replay" else "static"
+                    drawings[name] = self._finish(axes, drawn, protocol)
         return drawings
 
     def _by_epsilon(self, axes: Axes, protocol: str = "static") -> Iterator[tuple[str, Any]]:
@@ -66,10 +71,11 @@ class Figures:
         places = {value: math.log2(value) for value in values if math.isfinite(value)}
         places[math.inf] = max(places.values(), default=0) + 1.5
         for i, (name, points) in enumerate(series.items()):
+            # Series are moved aside a little, so that their intervals do not hide each other.
             aside = 0.12 * (i - (len(series) - 1) / 2) * min(1, 4 / len(series))
             xs = [places[each.row.config.epsilon] + aside for each in points]
-            joined = sum(math.isfinite(each.row.config.epsilon) for each in points)
-            yield name, self._points(axes, name, xs, points, joined, protocol)
+            finite = [each for each in points if math.isfinite(each.row.config.epsilon)]
+            yield name, self._points(axes, name, xs, points, joined=len(finite), protocol=protocol)
         labels = [f"{value:g}" if math.isfinite(value) else "no\nnoise" for value in values]
         axes.set_xticks([places[value] for value in values], labels)
         axes.set_xlabel("ε for each reader (smaller is more private)")
@@ -84,7 +90,7 @@ class Figures:
             xs = [each.fact("readers") for each in points]
             ticks.update(xs)
             label = name if epsilon is None else f"{name}, ε = {epsilon:g}"
-            yield label, self._points(axes, name, xs, points, len(points))
+            yield label, self._points(axes, name, xs, points, joined=len(points))
         axes.set(xscale="log", xlabel="Readers who train")
         axes.set_xticks(sorted(ticks), [f"{count:,}" for count in sorted(ticks)])
 
@@ -96,10 +102,11 @@ class Figures:
                 # Moved aside a little if another has the same.
                 aside = 1.08 ** sizes.count(size)
                 sizes.append(size)
-                yield name, self._points(axes, name, [size * aside], [each], 0)
+                yield name, self._points(axes, name, [size * aside], [each], joined=0)
         axes.set(xscale="log", xlabel="A client's traffic in one round")
         if sizes:
-            low, high = math.log10(min(sizes) / 1.1), math.log10(max(sizes) * 1.3)
+            low = math.log10(min(sizes) / 1.1)
+            high = math.log10(max(sizes) * 1.3)
             axes.set_xlim(10 ** math.floor(low), 10 ** math.ceil(high))
         axes.xaxis.set_major_formatter(EngFormatter("B"))
 
@@ -112,19 +119,23 @@ class Figures:
         joined: int,
         protocol: str = "static",
     ) -> Any:
+        """Draw a series, with a line through its first `joined` points, and return its handle."""
         values, low, high = 100 * (self.floor + np.array([p.gain(protocol) for p in points]).T)
         order = self._order(name)
-        colour, marker = COLOURS[order % len(COLOURS)], MARKERS[order % len(MARKERS)]
+        colour = COLOURS[order % len(COLOURS)]
+        marker = MARKERS[order % len(MARKERS)]
         axes.vlines(xs, low, high, colour, alpha=0.4, linewidth=1.2)
         axes.plot(xs[:joined], values[:joined], color=colour)
-        return axes.plot(xs, values, color=colour, marker=marker, linestyle="", markersize=5)[0]
+        [handle] = axes.plot(xs, values, color=colour, marker=marker, linestyle="", markersize=5)
+        return handle
 
     def _order(self, name: str) -> int:
-        """A series looks the same in every figure. The ceiling, which is a line, comes last."""
+        """Return a series' number, the same in every figure. The ceiling's comes last."""
         names = [each.row.series for each in self.estimates if each is not self.ceiling]
         return list(dict.fromkeys([*names, name])).index(name)
 
     def _finish(self, axes: Axes, drawn: dict[str, Any], protocol: str) -> Drawing:
+        """Add the floor, the ceiling and the legend, and render the figure."""
         line: Any = {"color": "#555555", "linewidth": 1, "zorder": 0}
         if self.ceiling and protocol in self.ceiling.gains:
             height = 100 * (self.floor + self.ceiling.gain(protocol).value)
@@ -132,21 +143,37 @@ class Figures:
         drawn["floor: no training"] = axes.axhline(100 * self.floor, linestyle=":", **line)
         axes.set_ylabel(f"AUC × 100, {protocol}")
         axes.xaxis.set_minor_locator(NullLocator())
-        figure: Any = axes.figure
-        labels = [f" {name if len(name) < 56 else name[:54] + '…'}" for name in drawn]
-        columns = 3 if max(map(len, labels)) < 22 else 1 if max(map(len, labels)) > 30 else 2
-        figure.set_figheight(3.2 + 0.2 * math.ceil(len(labels) / columns))
-        figure.legend(
-            drawn.values(),
-            labels,
-            loc="outside lower center",
-            ncols=columns,
-            fontsize=9,
-            handletextpad=0.2,
-            columnspacing=1,
-        )
-        drawing = {}
-        for kind, undated in [("svg", {"Date": None}), ("pdf", {"CreationDate": None})]:
-            figure.savefig(file := io.BytesIO(), format=kind, metadata=undated)
-            drawing[kind] = file.getvalue()
-        return drawing
+        _add_legend(axes.figure, drawn)
+        return _rendered(axes.figure)
+
+
+def _add_legend(figure: Any, drawn: dict[str, Any]) -> None:
+    """Put the legend below the axes, and make the figure taller to hold it."""
+    labels = [f" {name if len(name) < 56 else name[:54] + '…'}" for name in drawn]
+    longest = max(map(len, labels))
+    if longest < 22:
+        columns = 3
+    elif longest <= 30:
+        columns = 2
+    else:
+        columns = 1
+    figure.set_figheight(3.2 + 0.2 * math.ceil(len(labels) / columns))
+    figure.legend(
+        drawn.values(),
+        labels,
+        loc="outside lower center",
+        ncols=columns,
+        fontsize=9,
+        handletextpad=0.2,
+        columnspacing=1,
+    )
+
+
+def _rendered(figure: Any) -> Drawing:
+    """Return the figure's files, with no date in them, so that the same data gives equal bytes."""
+    drawing = {}
+    for kind, undated in [("svg", {"Date": None}), ("pdf", {"CreationDate": None})]:
+        file = io.BytesIO()
+        figure.savefig(file, format=kind, metadata=undated)
+        drawing[kind] = file.getvalue()
+    return drawing
