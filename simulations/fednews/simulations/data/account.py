@@ -1,4 +1,4 @@
-"""What a reader did with a file, so that nothing is guessed or left out in silence."""
+"""What was done with a file in reading it, so that nothing is guessed or left out in silence."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -49,11 +49,12 @@ class Account:
 
     def lines(self) -> Iterator[str]:
         """Yield the account in words."""
-        yield f"Read {listed(self.files)}" + (f": {counted(self.rows, 'row')}" if self.rows else "")
+        rows = f": {counted(self.rows, 'row')}" if self.rows else ""
+        yield f"Read {listed(self.files)}{rows}"
         if self.columns:
             yield "  columns: " + ", ".join(f"{role} = {c}" for role, c in self.columns.items())
         if self.unused_columns:
-            yield f"  unused columns: {listed(self.unused_columns, 60)}"
+            yield f"  unused columns: {listed(self.unused_columns, most=60)}"
         if self.unused_files:
             yield f"  unused files: {listed(self.unused_files)}"
         for each in self.left_out.values():

@@ -18,7 +18,9 @@ from fednews.simulations.data.files import Place
 from fednews.simulations.data.options import DataOptions
 from fednews.simulations.log import Log, Ragged
 
-MAX_ARTICLES, MAX_HISTORY, MAX_CANDIDATES = 5_000_000, 100_000, 10_000
+MAX_ARTICLES = 5_000_000
+MAX_HISTORY = 100_000
+MAX_CANDIDATES = 10_000
 _TEXTS = ("category", "title", "subcategory", "abstract", "entities")
 
 
@@ -28,7 +30,7 @@ class Format:
 
     articles: Callable[[Place, DataOptions], Articles]
     log: Callable[[Place, Articles, DataOptions], Log]
-    is_at: Callable[[Place], bool] = lambda _: False
+    is_at: Callable[[Place], bool] = lambda _: False  # whether a place holds this format
     # Whether the articles are listed apart from the log. If not, ε is conditional on them.
     has_own_catalogue: bool = False
     files: str = ""  # what `is_at` looks for, to tell a user whose folder fits no format
@@ -44,7 +46,7 @@ class ListedArticles(Articles):
     rows: NDArray[np.integer] | None = field(repr=False, compare=False)  # their places in the file
     file_rows: int = field(repr=False, compare=False)
     published: pl.Series | None = field(default=None, repr=False, compare=False)
-    is_from_log: bool = field(default=False, repr=False)
+    is_from_log: bool = field(default=False, repr=False)  # no table lists them
 
 
 def build_articles(
@@ -66,22 +68,7 @@ def build_articles(
     )
     rows = rows.with_columns(pl.col("id", *_TEXTS).str.strip_chars())
     rows = rows.with_columns(pl.col("category", "subcategory").str.to_lowercase().str.normalize())
-    rows = file.leave_out(rows, pl.col("id") == "", "the article has no id")
-    if has_titles and "vector" not in rows:
-        blank = (pl.col("category") == "") & (pl.col("title") == "")
-        rows = file.leave_out(rows, blank, "{id!r} has neither a category nor a title")
-    is_repeat = ~pl.struct("id", "category", "title").is_first_distinct()
-    rows = file.leave_out(rows, is_repeat, "the article {id!r} is listed again", "unneeded")
-    cause = "{id!r} is the id of another article too"
-    rows = file.leave_out(rows, ~pl.col("id").is_first_distinct(), cause)
-    file.require_enough(len(rows))
-    if not len(rows):
-        raise InputError(f"{file.path} has no articles")
-    if has_titles and "vector" not in rows and 2 * (rows["title"] != "").sum() <= len(rows):
-        raise InputError(
-            f"{file.path}: most articles have no title. In MIND it is the fourth column. "
-            "To do without the titles of another table, set columns to title=none"
-        )
+    rows = _usable_articles(file, rows, needs_titles=has_titles and "vector" not in rows)
     rows = rows.sort("id")
     texts = rows.select("id", *_TEXTS).to_dict(as_series=False)
     return ListedArticles(
@@ -97,6 +84,27 @@ def build_articles(
     )
 
 
+def _usable_articles(file: TextFile, rows: pl.DataFrame, needs_titles: bool) -> pl.DataFrame:
+    """Leave out the blank and the repeated articles, and refuse a table with too few others."""
+    rows = file.leave_out(rows, pl.col("id") == "", "the article has no id")
+    if needs_titles:
+        blank = (pl.col("category") == "") & (pl.col("title") == "")
+        rows = file.leave_out(rows, blank, "{id!r} has neither a category nor a title")
+    is_repeat = ~pl.struct("id", "category", "title").is_first_distinct()
+    rows = file.leave_out(rows, is_repeat, "the article {id!r} is listed again", "unneeded")
+    cause = "{id!r} is the id of another article too"
+    rows = file.leave_out(rows, ~pl.col("id").is_first_distinct(), cause)
+    file.require_enough(len(rows))
+    if not len(rows):
+        raise InputError(f"{file.path} has no articles")
+    if needs_titles and 2 * (rows["title"] != "").sum() <= len(rows):
+        raise InputError(
+            f"{file.path}: most articles have no title. In MIND it is the fourth column. "
+            "To do without the titles of another table, set columns to title=none"
+        )
+    return rows
+
+
 def articles_of_log(file: TextFile, rows: pl.DataFrame) -> ListedArticles:
     """Return a catalogue that was made from a log, so that ε is conditional on it."""
     articles = build_articles(TextFile(file.path, max_left_out=1), rows)
@@ -110,56 +118,75 @@ def _has(rows: pl.DataFrame, column: str, kind: type[pl.DataType]) -> bool:
 def build_log(
     file: TextFile, articles: Articles, blocks: Iterable[pl.DataFrame], hint: str = "the articles"
 ) -> Log:
-    """Each block has `line`, `impression`, `reader` and `time`, and the lists of ids `history` and
+    """Check blocks of impressions, and join them into a log.
+
+    Each block has `line`, `impression`, `reader` and `time`, and the lists of ids `history` and
     `candidates`. Unless the split is unlabelled, it has `clicked` too: a list beside `candidates`.
+    `hint` says where an unknown article should have been listed.
     """
-    known, kept, labelled = pl.Enum(articles.ids), [], False
+    known = pl.Enum(articles.ids)
+    kept = []
+    is_labelled = False
     # These grow in place, where joining blocks at the end would need their memory twice.
-    places, clicked = {"history": array("i"), "candidates": array("i")}, bytearray()
+    history = array("i")
+    candidates = array("i")
+    clicked = bytearray()
     for rows in _one_ahead(iter(blocks)):
         lengths = pl.col("history", "candidates").list.len().fill_null(0).cast(pl.Int32)
         counted = rows.select("line", "impression", "reader", "time", lengths)
-        for wrong, cause in [
-            (pl.col("reader").fill_null("") == "", "the impression has no reader"),
-            (pl.col("time").is_null(), "the impression has no time"),
-            (pl.col("candidates") == 0, "the impression has no candidates"),
-            (pl.col("candidates") > MAX_CANDIDATES, f"over {MAX_CANDIDATES:,} candidates"),
-            (pl.col("history") > MAX_HISTORY, f"the history has over {MAX_HISTORY:,} clicks"),
-        ]:
-            file.refuse(counted, wrong, cause)
-        # One look-up for both lists, since each has a fixed cost for the size of the catalogue.
-        tokens = pl.concat([flat(rows[column]) for column in places])
-        found = tokens.cast(known, strict=False).to_physical().cast(pl.Int32)
-        if found.null_count():
-            lines = [np.repeat(rows["line"].to_numpy(), counted[column]) for column in places]
-            table = pl.DataFrame({"line": np.concatenate(lines), "token": tokens, "place": found})
-            cause = f"the article {{token!r}} is not in {hint}"
-            file.refuse(table.sort("line"), pl.col("place").is_null(), cause)
-        parts = np.split(found.to_numpy(), [int(counted["history"].sum())])
-        for values, part in zip(places.values(), parts, strict=True):
-            values.frombytes(part.tobytes())
-        if labelled := "clicked" in rows:
+        _require_whole_impressions(file, counted)
+        places = _article_places(file, rows, counted, known=known, hint=hint)
+        in_histories = int(counted["history"].sum())
+        history.frombytes(places[:in_histories].tobytes())
+        candidates.frombytes(places[in_histories:].tobytes())
+        is_labelled = "clicked" in rows
+        if is_labelled:
             clicked += flat(rows["clicked"]).to_numpy().tobytes()
         # A copy of the names, which would otherwise keep the whole block's text alive.
         kept.append(counted.with_columns(pl.col("reader") + ""))
-    if not kept or not len(rows := pl.concat(kept)):
+    if not any(map(len, kept)):
         raise InputError(f"{file.path} has no impressions")
+    rows = pl.concat(kept)
     reader_ids = rows["reader"].unique().sort()
-    history, candidates = (
-        Ragged(np.frombuffer(values, np.int32), rows[column].to_numpy())
-        for column, values in places.items()
-    )
     return Log(
         articles=articles,
         reader_ids=reader_ids.to_list(),
         impression_ids=rows["impression"].cast(pl.Int64).to_numpy(),
         reader=(rows["reader"].rank("dense") - 1).cast(pl.Int32).to_numpy(),
         time=rows["time"].to_numpy(),
-        history=history,
-        candidates=candidates,
-        clicked=np.frombuffer(clicked, bool) if labelled else None,
+        history=Ragged(np.frombuffer(history, np.int32), rows["history"].to_numpy()),
+        candidates=Ragged(np.frombuffer(candidates, np.int32), rows["candidates"].to_numpy()),
+        clicked=np.frombuffer(clicked, bool) if is_labelled else None,
         accounts=(file.account,),
     )
+
+
+def _require_whole_impressions(file: TextFile, counted: pl.DataFrame) -> None:
+    """Refuse an impression that lacks a part or is too long. `counted` has its lists' lengths."""
+    for wrong, cause in [
+        (pl.col("reader").fill_null("") == "", "the impression has no reader"),
+        (pl.col("time").is_null(), "the impression has no time"),
+        (pl.col("candidates") == 0, "the impression has no candidates"),
+        (pl.col("candidates") > MAX_CANDIDATES, f"over {MAX_CANDIDATES:,} candidates"),
+        (pl.col("history") > MAX_HISTORY, f"the history has over {MAX_HISTORY:,} clicks"),
+    ]:
+        file.refuse(counted, wrong, cause)
+
+
+def _article_places(
+    file: TextFile, rows: pl.DataFrame, counted: pl.DataFrame, known: pl.Enum, hint: str
+) -> NDArray[np.int32]:
+    """Return the place in the catalogue of every id in the histories, then in the candidates."""
+    columns = ("history", "candidates")
+    # One look-up for both lists, since each has a fixed cost for the size of the catalogue.
+    tokens = pl.concat([flat(rows[column]) for column in columns])
+    found = tokens.cast(known, strict=False).to_physical().cast(pl.Int32)
+    if found.null_count():
+        lines = [np.repeat(rows["line"].to_numpy(), counted[column]) for column in columns]
+        table = pl.DataFrame({"line": np.concatenate(lines), "token": tokens, "place": found})
+        cause = f"the article {{token!r}} is not in {hint}"
+        file.refuse(table.sort("line"), pl.col("place").is_null(), cause)
+    return found.to_numpy()
 
 
 def _one_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -172,4 +199,5 @@ def _one_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def flat(lists: pl.Series) -> pl.Series:
+    """Return the items of all the lists, end to end."""
     return lists.explode(empty_as_null=False, keep_nulls=False)

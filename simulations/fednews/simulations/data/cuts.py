@@ -11,7 +11,7 @@ from fednews.simulations.log import Log
 # would leave the choice between two midnights to a handful of rows.
 LEAST_SCORED = 0.12
 MOST_SCORED = 0.5
-_UNITS = (86_400, 3600, 60, 1)
+_UNITS = (86_400, 3600, 60, 1)  # a day, an hour, a minute and a second
 
 
 def usual_cut(log: Log) -> int:

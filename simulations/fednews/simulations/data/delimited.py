@@ -50,11 +50,14 @@ class TextFile:
 
         With `may_be_plain`, a `"` is plain text unless the file shows that a program quoted it.
         """
-        separator, quoted, first = "", False, 1
+        separator = ""
+        quoted = False
+        first = 1
         with open_text(self.path) as text:
             self._note_encoding(text.encoding)
             while block := _next_block(text):
-                separator = separator or (block.strip() and _separator(block))
+                if not separator and block.strip():
+                    separator = _separator(block)
                 if quoted or not may_be_plain or separator != "\t":
                     block += _rest_of_field(text, block)
                 quoted = '"' in block and (not may_be_plain or _is_quoted(block, separator))
@@ -70,7 +73,8 @@ class TextFile:
 
     def refuse(self, rows: pl.DataFrame, wrong: pl.Expr, cause: str) -> None:
         """Stop at the first row that is `wrong`. `cause` may name that row's `{columns}`."""
-        if len(found := rows.filter(wrong)):
+        found = rows.filter(wrong)
+        if len(found):
             row = found.row(0, named=True)
             path, _ = self._locate(row["line"])
             raise InputError(f"{path}, {self.describe(row, cause, with_file=False)}")
@@ -82,15 +86,20 @@ class TextFile:
         if not self.max_left_out and kind != "unneeded":
             self.refuse(rows, wrong, cause)
         is_wrong = rows.select(wrong.fill_null(False)).to_series()
-        if not (count := int(is_wrong.sum())):
+        count = int(is_wrong.sum())
+        if not count:
             return rows
         example = self.describe(rows.filter(is_wrong).row(0, named=True), cause)
-        self.account.left_out.setdefault(cause, LeftOut(0, example, kind)).rows += count
+        left_out = self.account.left_out.setdefault(
+            cause, LeftOut(rows=0, example=example, kind=kind)
+        )
+        left_out.rows += count
         return rows.filter(~is_wrong)
 
     def require_enough(self, kept: int) -> None:
         """Refuse the file if none of its rows is left, or if too many were left out."""
-        account, share = self.account, self.max_left_out
+        account = self.account
+        share = self.max_left_out
         # A small file may lose a few rows, whatever share they are. Many sites' readers are
         # mostly not logged in.
         limits: dict[Kind, float] = {
@@ -119,8 +128,10 @@ class TextFile:
         return f"{where}: {cut}{cause.format(**shown)}"
 
     def _locate(self, line: int) -> tuple[Place, int]:
+        """Return the file that holds a line of the table, and the line's number in that file."""
         parts = [(0, self.path), *self.later_parts]
-        before, path = parts[max(0, bisect.bisect_left(parts, line, key=lambda p: p[0]) - 1)]
+        begun = bisect.bisect_left([before for before, _ in parts], line)
+        before, path = parts[max(0, begun - 1)]
         return path, line - before
 
     def _note_encoding(self, encoding: str) -> None:
@@ -128,6 +139,7 @@ class TextFile:
             self.account.note("it is not UTF-8, and was read as Windows-1252")
 
     def _split(self, first: int, block: str) -> pl.DataFrame:
+        """Cut a block into its lines that are not blank, numbered from `first`."""
         lines = pl.DataFrame({"text": block.split("\n")}).with_row_index("line", first)
         self.refuse(lines, pl.col("text").str.len_chars() > MAX_LINE, _TOO_LONG)
         if not block.endswith("\n"):
@@ -135,7 +147,8 @@ class TextFile:
         return lines.filter(pl.col("text").str.contains(r"\S"))
 
     def _unquote(self, first: int, block: str, separator: str) -> pl.DataFrame:
-        self._split(first, block)
+        """Parse a block that has quoted fields, and leave out the rows whose quotes are broken."""
+        self._split(first, block)  # refuses long lines, and notes an unended one
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         lines = io.StringIO(block).readlines()
         rows: list[tuple[int, list[str]]] = []
@@ -164,24 +177,36 @@ def _next_block(text: IO[str]) -> str:
 
 
 def _rest_of_field(text: IO[str], block: str) -> str:
-    """A quoted field may hold newlines, and a block must not end inside one."""
-    rest, is_open = "", block.count('"') % 2
-    while is_open and len(rest) <= MAX_LINE and (line := text.readline(MAX_LINE + 1)):
-        rest, is_open = rest + line, (is_open + line.count('"')) % 2
+    """Read on to the end of a quoted field that holds newlines, if the block ends inside one."""
+    rest = ""
+    quotes = block.count('"')
+    while quotes % 2 == 1 and len(rest) <= MAX_LINE:
+        line = text.readline(MAX_LINE + 1)
+        if not line:
+            break
+        rest += line
+        quotes += line.count('"')
     return rest
 
 
 def _separator(block: str) -> str:
-    """csv.Sniffer fails on a title above the header, on one ragged row, and on MIND's JSON."""
+    """Guess the character between fields from a block's first lines.
+
+    csv.Sniffer fails on a title above the header, on one ragged row, and on MIND's JSON.
+    """
     lines = list(islice(filter(str.strip, io.StringIO(block[: 4 * MAX_LINE])), 2 * HEADER_ROWS))
-    if 2 * sum("\t" in line for line in lines) >= len(lines):
+    with_tabs = [line for line in lines if "\t" in line]
+    if 2 * len(with_tabs) >= len(lines):
         return "\t"
     bare = [re.sub(r'"[^"]*"', "", line) for line in lines]
     return max(",;|\t", key=lambda each: sum(min(line.count(each), 50) for line in bare))
 
 
 def _is_quoted(block: str, separator: str) -> bool:
-    """MIND quotes nothing, though its titles and its JSON have quotes in them."""
+    """Whether a block's quotes were put there by a program that writes CSV.
+
+    MIND quotes nothing, though its titles and its JSON have quotes in them.
+    """
     if separator != "\t":
         return True
     unquoted = re.sub(r'(?<![^\t\n])"[^"]*+(?:""[^"]*+)*+"(?![^\t\n])', "", block)

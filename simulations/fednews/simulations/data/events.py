@@ -34,7 +34,8 @@ def log_of_events(file: TextFile, events: pl.DataFrame, articles: Articles) -> L
     if is_drawn:
         is_repeat = ~pl.struct("reader", "time", "article").is_first_distinct()
         events = file.leave_out(events, is_repeat, "the click is logged again", "unneeded")
-        impressions = clicks = events.sort("time", "reader", "article")
+        clicks = events.sort("time", "reader", "article")
+        impressions = clicks
     else:
         clicks = events.filter("clicked").unique(["reader", "time", "article"])
         impressions = _grouped(file, events, ids)
@@ -84,7 +85,7 @@ def _usable(file: TextFile, events: pl.DataFrame, articles: Articles) -> pl.Data
 
 
 def _publication_times(articles: Articles, events: pl.DataFrame) -> NDArray[np.datetime64]:
-    """Where the table of articles does not say, an article's first event stands in."""
+    """Return when each article was published. Its first event stands in, if no table says."""
     times = pl.Series([None] * len(articles), dtype=pl.Datetime("ms"))
     first = events.group_by("article").agg(pl.col("time").min())
     times = times.scatter(first["article"], first["time"])
@@ -106,8 +107,8 @@ def _grouped(file: TextFile, events: pl.DataFrame, ids: pl.Series) -> pl.DataFra
     )
     sizes = pl.col("article").list.len()
     file.refuse(impressions, sizes > MAX_CANDIDATES, f"over {MAX_CANDIDATES:,} candidates")
-    in_company = impressions.filter(sizes > 1).select(sizes.sum()).item()
-    if 2 * in_company <= (~shown["clicked"]).sum():
+    beside_others = impressions.filter(sizes > 1).select(sizes.sum()).item()
+    if 2 * beside_others <= (~shown["clicked"]).sum():
         raise InputError(
             f"in {file.path} no two articles share an impression, or hardly any do; it needs a "
             "column for that, or one time for all that was shown together"
@@ -120,18 +121,17 @@ def _with_lists(file: TextFile, events: pl.DataFrame) -> pl.DataFrame:
 
     A click in a row of its own joins the list that last showed its article.
     """
-    at_one_time = pl.col("time").cast(pl.String)
-    has_ids = "impression" in events
-    lists = (
-        pl.coalesce(pl.col("impression").cast(pl.String), at_one_time) if has_ids else at_one_time
-    )
+    lists = pl.col("time").cast(pl.String)
+    if "impression" in events:
+        lists = pl.coalesce(pl.col("impression").cast(pl.String), lists)
     events = events.with_columns(list=lists).sort("time")
     is_alone = pl.col("clicked").all().over("reader", "list")
     views = events.filter(~pl.col("clicked")).select("reader", "article", "time", shown_in="list")
     lone_clicks = events.filter(is_alone).join_asof(
         views, on="time", by=["reader", "article"], tolerance=LATEST_CLICK, check_sortedness=False
     )
-    if joined := lone_clicks["shown_in"].count():
+    joined = lone_clicks["shown_in"].count()
+    if joined:
         file.account.note(
             f"clicks that were joined to an earlier view of their article: {joined:,}"
         )

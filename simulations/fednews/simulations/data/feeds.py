@@ -37,7 +37,8 @@ def read_feed(file: TextFile, content: bytes) -> pl.DataFrame | None:
     start = content[:4000].decode(encoding_of(content[:100], file.path), "replace").lstrip()
     if start.startswith("<"):
         is_sitemap = re.search(r"<(\w+:)?(urlset|sitemapindex)\b", start)
-        items = (_sitemap if is_sitemap else _rss_or_atom)(file, _well_escaped(content.lstrip()))
+        read_items = _sitemap if is_sitemap else _rss_or_atom
+        items = read_items(file, _well_escaped(content.lstrip()))
     elif start.startswith("{") and b"jsonfeed.org" in content:
         items = _json_feed(file, content)
     else:
@@ -83,12 +84,14 @@ def _rss_or_atom(file: TextFile, content: bytes) -> list[Item]:
         link = entry.get("link") or ""
         if entry.get("guidislink") and link == entry.get("id") and "://" not in link:
             link = ""  # feedparser takes an id for a link when there is none
+        tags = entry.get("tags")
+        category = tags[0].get("term") if tags else None
         fields = dict(entry)  # without its guesses at a missing key
         items.append(
             Item(
                 id=entry.get("id"),
                 title=_unescaped(title),
-                category=_unescaped((entry.get("tags") or [{}])[0].get("term") or ""),
+                category=_unescaped(category or ""),
                 url=_absolute(link, feed.feed.get("link")),
                 published=fields.get("published") or fields.get("updated"),
             )
@@ -140,7 +143,7 @@ def _json_feed(file: TextFile, content: bytes) -> list[Item]:
 
 
 def _text(value: Any) -> str | None:
-    """JSON may spell half a character, which no file can hold."""
+    """Return a value if it is text, with ? for any half of a character that JSON spelled."""
     return value.encode(errors="replace").decode() if isinstance(value, str) else None
 
 
@@ -150,6 +153,7 @@ def _unescaped(text: str) -> str:
 
 
 def _absolute(link: str, home: str | None) -> str:
+    """Resolve a link against the feed's home page. One that cannot be parsed stays as it is."""
     with suppress(ValueError):
         return urljoin(home or "", link.strip()) if link.strip() else ""
     return link

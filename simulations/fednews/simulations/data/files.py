@@ -17,12 +17,14 @@ Place = Path | zipfile.Path
 MAX_DEPTH = 8
 MAX_UNPACKED = 20 * 10**9
 # Logs pack to a tenth or so. Above the free size, a much higher ratio is a damaged or hostile file.
-MAX_RATIO, FREE_SIZE = 200, 50 * 10**6
+MAX_RATIO = 200
+FREE_SIZE = 50 * 10**6
 SUFFIXES = ("tsv", "csv", "txt", "parquet", "jsonl", "ndjson", "json", "xlsx", "xls", "ods")
 WHERE_MIND_IS = (
     "MIND's official download links no longer work. Copies are at huggingface.co/datasets and "
     "kaggle.com, under MIND's own licence: search for MINDsmall"
 )
+_ENCRYPTED = 1  # among the flags of a zip's member
 
 
 def enter(path: Place) -> Place:
@@ -43,7 +45,7 @@ def enter(path: Place) -> Place:
 
 
 def innermost(folder: Place, holds_data: Callable[[Place], bool]) -> Place:
-    """Unpacking often leaves a folder inside a folder."""
+    """Descend through folders that hold only one folder, as unpacking often leaves them."""
     for _ in range(MAX_DEPTH):
         inner = [each for each in children(folder) if each.is_dir()]
         if holds_data(folder) or len(inner) != 1:
@@ -53,6 +55,7 @@ def innermost(folder: Place, holds_data: Callable[[Place], bool]) -> Place:
 
 
 def children(folder: Place) -> list[Place]:
+    """Return what is in a folder, sorted, without hidden files and those that systems leave."""
     found: list[Place] = list(folder.iterdir())
     return sorted(
         (each for each in found if not each.name.startswith((".", "__MACOSX", "~$"))), key=str
@@ -71,7 +74,9 @@ def descendants(folder: Place, depth: int = MAX_DEPTH) -> Iterator[Place]:
 
 def kind(file: Place) -> str:
     """Return the suffix that says what is in the file."""
-    return re.sub(r"\.gz(ip)?$", "", file.name.lower()).rpartition(".")[2]
+    name = re.sub(r"\.gz(ip)?$", "", file.name.lower())
+    _, _, suffix = name.rpartition(".")
+    return suffix
 
 
 def find(folder: Place, *stems: str, suffixes: tuple[str, ...] = SUFFIXES) -> Place | None:
@@ -85,16 +90,21 @@ def find(folder: Place, *stems: str, suffixes: tuple[str, ...] = SUFFIXES) -> Pl
 
 
 def require(folder: Place, name: str, *others: str) -> Place:
-    if not (found := find(folder, name.partition(".")[0], *others)):
+    """Return the file with the stem of `name` or one of `others`, or say that it is missing."""
+    stem, _, _ = name.partition(".")
+    found = find(folder, stem, *others)
+    if not found:
         raise InputError(f"{folder / name} is missing")
     return found
 
 
 def above(place: Place) -> Place:
+    """Return the folder that holds this file or folder."""
     return cast(Place, place.parent)
 
 
 def on_disk(place: Place) -> Path:
+    """Return the place itself, or the zip that it is in."""
     return place if isinstance(place, Path) else Path(place.root.filename or "")
 
 
@@ -106,7 +116,7 @@ def open_bytes(file: Place, may_be_xml: bool = False) -> Iterator[io.BufferedRea
     else:
         member = file.root.getinfo(file.at)
         packed, unpacked = member.compress_size, member.file_size
-        if member.flag_bits & 1:
+        if member.flag_bits & _ENCRYPTED:
             raise InputError(f"{on_disk(file)} is encrypted; unpack it first")
     limit = min(MAX_UNPACKED, max(FREE_SIZE, MAX_RATIO * packed))
     too_large = InputError(f"{file} unpacks to over {limit:,} bytes, the limit for one of its size")
@@ -115,7 +125,7 @@ def open_bytes(file: Place, may_be_xml: bool = False) -> Iterator[io.BufferedRea
     try:
         with file.open("rb") as raw:
             source: Any = gzip.GzipFile(fileobj=raw) if file.name.lower().endswith(".gz") else raw
-            stream: Any = io.BufferedReader(_Limited(source, limit, too_large), 2**20)
+            stream: Any = io.BufferedReader(_Limited(source, limit, too_large), buffer_size=2**20)
             if not may_be_xml:
                 _refuse_stand_in(file, stream.peek(200)[:200])
             yield stream
@@ -138,10 +148,12 @@ def open_text(file: Place) -> Iterator[io.TextIOWrapper]:
 
 
 class _Limited(io.RawIOBase):
-    """A gzip file does not say how large it is, so its bytes are counted."""
+    """A stream that raises `error` after `limit` bytes, since a gzip does not say its size."""
 
     def __init__(self, source: Any, limit: int, error: InputError) -> None:
-        self._source, self._left, self._error = source, limit, error
+        self._source = source
+        self._left = limit
+        self._error = error
 
     def readable(self) -> bool:
         return True
@@ -155,6 +167,7 @@ class _Limited(io.RawIOBase):
 
 
 def _refuse_stand_in(file: Place, start: bytes) -> None:
+    """Refuse what a failed download leaves in a file's place, judging by its first bytes."""
     start = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if start.startswith(b"version https://git-lfs"):
         raise InputError(f"{file} is a Git LFS pointer, not the file; run `git lfs pull`")

@@ -25,7 +25,8 @@ def with_negatives(
     times = published[by_time]
     pairs = clicks["reader"].cast(pl.Int64) * len(ids) + clicks["article"]
     all_clicked = pairs.unique().sort().to_numpy()
-    values, lengths = [], []
+    values = []
+    lengths = []
     for block in clicks.iter_slices(BLOCK_ROWS):
         now = block["time"].to_numpy()
         last = times.searchsorted(now, "right")
@@ -36,8 +37,9 @@ def with_negatives(
         drawn = by_time[(first[:, None] + draws * (last - first)[:, None]).astype(np.int64)]
 
         keys = block["reader"].to_numpy().astype(np.int64)[:, None] * len(ids) + drawn
-        own = all_clicked[all_clicked.searchsorted(keys).clip(max=len(all_clicked) - 1)] == keys
-        is_kept = _is_first_in_row(drawn) & ~own & (last > 0)[:, None]
+        nearest = all_clicked.searchsorted(keys).clip(max=len(all_clicked) - 1)
+        is_own_click = all_clicked[nearest] == keys
+        is_kept = _is_first_in_row(drawn) & ~is_own_click & (last > 0)[:, None]
         is_kept &= is_kept.cumsum(1) <= NEGATIVES
         candidates = np.column_stack([block["article"].to_numpy(), drawn])
         values.append(candidates[np.pad(is_kept, ((0, 0), (1, 0)), constant_values=True)])
@@ -52,6 +54,7 @@ def _evenly_spread(seeds: NDArray[np.uint64]) -> NDArray[np.float64]:
 
 
 def _is_first_in_row(values: NDArray[np.int32]) -> NDArray[np.bool_]:
+    """Mark the first of equal values in each row."""
     order = values.argsort(axis=1, kind="stable")
     is_new = np.diff(np.take_along_axis(values, order, 1), prepend=-1) != 0
     is_first = np.empty(values.shape, bool)

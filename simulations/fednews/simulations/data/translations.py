@@ -16,7 +16,10 @@ _NAMES = {"id": ["nid", *ARTICLE_NAMES["id"]], "title": ["title"], "abstract": [
 
 
 def translated(articles: Articles, source: Path) -> Articles:
-    """`source` is one table, or a folder or zip with one language's tables for all splits."""
+    """Return the articles with their titles and abstracts from `source`.
+
+    `source` is one table, or a folder or zip with one language's tables for all splits.
+    """
     if not source.exists():
         raise InputError(f"{source} does not exist")
     is_container = source.is_dir() or files.kind(source) == "zip"
@@ -28,20 +31,22 @@ def translated(articles: Articles, source: Path) -> Articles:
         raise InputError(f"{source} has no table of titles")
     rows = pl.concat((_table(path) for path in tables), how="diagonal")
     rows = rows.filter(pl.col("id").is_in(articles.ids)).unique(["id", "title"])
-    if 100 * (len(rows) - rows["id"].n_unique()) > len(articles):
+    extra_titles = len(rows) - rows["id"].n_unique()
+    if 100 * extra_titles > len(articles):
         raise InputError(f"{source} has several titles for each article; give one language's files")
     rows = rows.sort("title").unique("id", keep="first")
     rows = pl.DataFrame({"id": articles.ids}).join(rows, "id", how="left", maintain_order="left")
-    if len(missing := rows.filter(pl.col("title").is_null())):
+    missing = rows.filter(pl.col("title").is_null())
+    if len(missing):
         raise InputError(
             f"{source} has no title for {len(missing):,} articles, such as {missing['id'][0]!r}. "
             "Is it for another size or split of MIND?"
         )
     abstracts = rows["abstract"].fill_null("").to_list() if "abstract" in rows else [""] * len(rows)
     # Entities are marked by their places in the English title.
-    details = articles.details and replace(
-        articles.details, abstracts=abstracts, entities=[""] * len(rows)
-    )
+    details = articles.details
+    if details:
+        details = replace(details, abstracts=abstracts, entities=[""] * len(rows))
     return replace(articles, titles=rows["title"].to_list(), details=details)
 
 

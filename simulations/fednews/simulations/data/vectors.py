@@ -59,7 +59,8 @@ def as_vectors(file: TextFile, rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(vector.cast(pl.List(pl.Float32), strict=False))
     lengths = rows["vector"].list.len()
     usual = lengths.filter(lengths > 0).mode().sort()
-    if not len(usual) or not 1 < (width := usual[0]) <= MAX_WIDTH:
+    width = usual[0] if len(usual) else 0
+    if not 1 < width <= MAX_WIDTH:
         raise InputError(
             f"{file.path}: a vector must be a list of 2 to {MAX_WIDTH:,} numbers; "
             "to do without them, set vectors to none"
@@ -92,16 +93,19 @@ def vectors_from(
 
 
 def _from_table(source: Place, ids: Sequence[str]) -> tuple[NDArray[np.float32], Account]:
+    """Look the articles up in a table that has ids and vectors."""
     table = Table([source], {"id": ARTICLE_NAMES["id"]})
     lists = [column for column in table.header if table.dtype(column).is_nested()]
-    if not (column := lists[0] if len(lists) == 1 else vector_column(table, None)):
+    column = lists[0] if len(lists) == 1 else vector_column(table, name=None)
+    if not column:
         raise InputError(f"{source} must have one column of vectors, beside the id")
     rows = table.take({"id": table.require("id"), "vector": column}, lists=["vector"])
     rows = with_ids(table.file, rows, "id").filter(pl.col("id").is_in(ids))
     if len(rows):
         rows = as_vectors(table.file, rows.unique("id", keep="first", maintain_order=True))
     rows = pl.DataFrame({"id": ids}).join(rows, "id", how="left", maintain_order="left")
-    if len(missing := rows.filter(pl.col("vector").is_null())):
+    missing = rows.filter(pl.col("vector").is_null())
+    if len(missing):
         raise InputError(
             f"{source} has no vector for {len(missing):,} articles, such as {missing['id'][0]!r}"
         )
@@ -111,6 +115,7 @@ def _from_table(source: Place, ids: Sequence[str]) -> tuple[NDArray[np.float32],
 def _from_matrix(
     source: Place, ids: Sequence[str], rows: NDArray[np.integer] | None, table_rows: int
 ) -> tuple[NDArray[np.float32], Account]:
+    """Take the articles' rows of an .npy file, by the table's order or else by their ids."""
     matrix = _matrix(source)
     account = Account([source.name], len(matrix))
     numbers = pl.Series(ids).cast(pl.UInt32, strict=False)
@@ -127,7 +132,8 @@ def _from_matrix(
         )
     with np.errstate(over="ignore"):
         vectors = np.array(matrix[rows], np.float32)
-    if len(wrong := np.flatnonzero(~np.isfinite(vectors).all(1))):
+    wrong = np.flatnonzero(~np.isfinite(vectors).all(1))
+    if len(wrong):
         raise InputError(f"{source}: the vector of {ids[wrong[0]]!r} is not finite")
     return vectors, account
 

@@ -27,9 +27,9 @@ _KEYS = {
 
 
 def _articles(place: Place, options: DataOptions) -> ListedArticles:
-    """Each view repeats its article, whose headline may be edited. The first is kept."""
+    """Return the articles that the views name. Of a headline that was edited, the first is kept."""
     file, views = _views(place, options)
-    views = with_publication_times(file, views, "auto")
+    views = with_publication_times(file, views, date_order="auto")
     views = views.with_columns(pl.col("published").min().over("article")).drop_nulls("title")
     rows = views.sort("time", "title").unique("article", keep="first")
     # Like nyheter|trondheim.
@@ -54,7 +54,7 @@ def _views(place: Place, options: DataOptions) -> tuple[TextFile, pl.DataFrame]:
     views = table.file.leave_out(
         views, pl.col("article").is_null(), "it is a front page", "unneeded"
     )
-    return table.file, with_times(table.file, views, "auto")
+    return table.file, with_times(table.file, views, date_order="auto")
 
 
 def _days(place: Place) -> list[Place]:
@@ -63,9 +63,9 @@ def _days(place: Place) -> list[Place]:
 
 
 FORMAT = Format(
-    _articles,
-    _log,
-    lambda place: bool(_days(place)),
+    articles=_articles,
+    log=_log,
+    is_at=lambda place: bool(_days(place)),
     files="Adressa's days, like 20170101",
     options=("max_left_out",),
 )

@@ -17,9 +17,9 @@ def _vote_files(place: Place, _: object = None) -> list[Place]:
 _HEADER = [name for [name] in _NAMES.values()]
 _TABLES = Tables(_vote_files, event_names=_NAMES, header=_HEADER, only_clicks=True)
 FORMAT = Format(
-    _TABLES.articles,
-    _TABLES.log,
-    lambda place: bool(_vote_files(place)),
+    articles=_TABLES.articles,
+    log=_TABLES.log,
+    is_at=lambda place: bool(_vote_files(place)),
     files="digg_votes1.csv",
     options=("events", "columns", "date_order", "max_left_out"),
 )

@@ -41,11 +41,13 @@ def _log(place: Place, articles: Articles, _: DataOptions) -> Log:
     file, rows = _read(files.require(place, "behaviors.parquet"), _BEHAVIORS)
     history_file, histories = _read(files.require(place, "history.parquet"), _HISTORY)
     histories = histories.select("reader", pl.col("history").list.tail(HISTORY)).unique("reader")
-    log = build_log(file, articles, _blocks(with_times(file, rows, "auto"), histories))
+    rows = with_times(file, rows, date_order="auto")
+    log = build_log(file, articles, _blocks(rows, histories))
     return replace(log, accounts=(file.account, history_file.account))
 
 
 def _blocks(rows: pl.DataFrame, histories: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Yield the blocks that `build_log` takes, with each impression's history and labels."""
     for block in rows.iter_slices(50_000):
         block = block.join(histories, "reader", how="left", maintain_order="left")
         if "clicks" in block:
@@ -67,9 +69,9 @@ def _read(path: Place, columns: dict[str, str]) -> tuple[TextFile, pl.DataFrame]
 
 
 FORMAT = Format(
-    _articles,
-    _log,
-    lambda place: bool(files.find(place, "behaviors", suffixes=("parquet",))),
+    articles=_articles,
+    log=_log,
+    is_at=lambda place: bool(files.find(place, "behaviors", suffixes=("parquet",))),
     has_own_catalogue=True,
     files="EB-NeRD's behaviors.parquet",
     options=(),

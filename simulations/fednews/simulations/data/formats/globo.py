@@ -28,11 +28,11 @@ def _metadata(place: Place, _: object) -> list[Place]:
     return [found] if found else []
 
 
-_TABLES = Tables(_click_files, _metadata, _NAMES, only_clicks=True)
+_TABLES = Tables(_click_files, article_files=_metadata, event_names=_NAMES, only_clicks=True)
 FORMAT = Format(
-    _TABLES.articles,
-    _TABLES.log,
-    lambda place: bool(_click_files(place)),
+    articles=_TABLES.articles,
+    log=_TABLES.log,
+    is_at=lambda place: bool(_click_files(place)),
     has_own_catalogue=True,
     files="Globo's clicks/clicks_hour_*.csv",
     options=("events", "columns", "date_order", "max_left_out"),

@@ -29,7 +29,7 @@ _NOBODY = "0"  # as a reader, one who is not known; as an article, a front page
 
 
 def _articles(place: Place, options: DataOptions) -> ListedArticles:
-    """Messages that create an article have its title. With none, the log has no content."""
+    """Return the articles that messages create or, if none do, the ids that were read."""
     file, messages = _messages(place, options)
     titled = messages.drop_nulls(["id", "title"]).unique("id", keep="first")
     read = messages.filter(pl.col("article") != _NOBODY).unique("article")
@@ -50,12 +50,15 @@ def _log(place: Place, articles: Articles, options: DataOptions) -> Log:
     rows = file.leave_out(rows, unknown, "the reader is not known", "unneeded")
     unlisted = ~pl.col("article").is_in(articles.ids).fill_null(False)
     rows = file.leave_out(rows, unlisted, "the page is no article that is known", "unneeded")
-    events = with_times(file, rows.select("line", "reader", "article", "time"), "auto")
+    events = with_times(file, rows.select("line", "reader", "article", "time"), date_order="auto")
     return log_of_events(file, events, articles)
 
 
 def _messages(place: Place, options: DataOptions) -> tuple[TextFile, pl.DataFrame]:
-    """NewsREEL's lines have the message's type before the JSON, and a time after it."""
+    """Return a row for each line of the log's files, with the fields in _PATHS.
+
+    NewsREEL's lines have the message's type before the JSON, and a time after it.
+    """
     if not (paths := _log_files(place)):
         raise InputError(f"{place} has no file of Plista's messages")
     file = TextFile(paths[0], options.max_left_out)
@@ -94,9 +97,9 @@ def _log_files(place: Place) -> list[Place]:
 
 
 FORMAT = Format(
-    _articles,
-    _log,
-    lambda place: bool(_log_files(place)),
+    articles=_articles,
+    log=_log,
+    is_at=lambda place: bool(_log_files(place)),
     files="Plista's *.log",
     options=("max_left_out",),
 )

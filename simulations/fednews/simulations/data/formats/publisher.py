@@ -54,16 +54,17 @@ class Tables:
         else:
             table = self._events(place, options)
             articles = _articles_in_events(table, options)
-        if articles.vectors is None and not options.vectors and (file := vector_file_in(place)):
-            return with_vectors(articles, file)
-        return articles
+        if articles.vectors is not None or options.vectors:
+            return articles
+        file = vector_file_in(place)
+        return with_vectors(articles, file) if file else articles
 
     def log(self, place: Place, articles: Articles, options: DataOptions) -> Log:
         """Return the events as impressions."""
         table = self._events(place, options)
         assert isinstance(articles, ListedArticles)
         if articles.is_from_log:
-            table.count_as_used(_carried(table, options))
+            table.count_as_used(_article_columns(table, options))
         events = read_events(table, options, self.only_clicks)
         accounts = articles.accounts
         used = {name for each in (table.file.account, *accounts) for name in each.files}
@@ -76,13 +77,25 @@ class Tables:
     def _events(self, place: Place, options: DataOptions) -> Table:
         if options.events:
             parts = finding.matching_pattern(place, options.events)
-        elif not (parts := self.event_files(place, options)):
+        else:
+            parts = self.event_files(place, options)
+        if not parts:
             raise InputError(f"{place} has no file of events; set events to its name")
-        own, share = options.column_names, options.max_left_out
-        return Table(parts, self.event_names, own, share, self.header)
+        return Table(
+            parts,
+            self.event_names,
+            own=options.column_names,
+            max_left_out=options.max_left_out,
+            header=self.header,
+        )
 
     def _listed(self, parts: list[Place], options: DataOptions) -> ListedArticles:
-        table = Table(parts, _article_names(options), options.column_names, options.max_left_out)
+        table = Table(
+            parts,
+            _article_names(options),
+            own=options.column_names,
+            max_left_out=options.max_left_out,
+        )
         columns = {"id": table.require("id"), "title": table.find("title")}
         rows = read_articles(table, columns, options)
         if not (columns["title"] or "vector" in rows or options.vectors or table.is_named("title")):
@@ -98,8 +111,8 @@ def with_vectors(articles: ListedArticles, source: Place) -> ListedArticles:
 
 
 def _articles_in_events(table: Table, options: DataOptions) -> ListedArticles:
-    """Each event may carry its article's title. If that was edited, the first row's is kept."""
-    columns = {"id": table.require("article"), **_carried(table, options)}
+    """Return the articles that the events name, each with its first title and category."""
+    columns = {"id": table.require("article"), **_article_columns(table, options)}
     rows = table.take(columns, lists=["category"]).with_columns(as_id("id")).drop_nulls("id")
     if "category" in rows:
         rows = rows.with_columns(category=first_item(rows["category"]))
@@ -107,7 +120,7 @@ def _articles_in_events(table: Table, options: DataOptions) -> ListedArticles:
     return articles_of_log(table.file, rows)
 
 
-def _carried(table: Table, options: DataOptions) -> dict[str, str]:
+def _article_columns(table: Table, options: DataOptions) -> dict[str, str]:
     """Return the events' columns that describe the article."""
     usual = {"title": [*ARTICLE_NAMES["title"], "page_title"], "category": ["category", "section"]}
     own = {role: [name] for role, name in options.column_names.items() if role in usual}
@@ -116,13 +129,18 @@ def _carried(table: Table, options: DataOptions) -> dict[str, str]:
 
 
 def _article_names(options: DataOptions) -> Names:
-    """The events' column for the article may be called the same in the table of articles."""
+    """Return what each column of a table of articles may be called.
+
+    The events' column for the article may be called the same in the table of articles.
+    """
     own = options.column_names.get("article")
-    return {**ARTICLE_NAMES, "id": [*([own] if own else []), *ARTICLE_NAMES["id"]]}
+    if not own:
+        return ARTICLE_NAMES
+    return {**ARTICLE_NAMES, "id": [own, *ARTICLE_NAMES["id"]]}
 
 
 def _require_no_title(table: Table) -> None:
-    """To train without titles that are there, under another name, would be a silent loss."""
+    """Refuse a table with an unused column of prose, which may be titles by another name."""
     for column in table.file.account.unused_columns:
         if table.dtype(column) == pl.String:
             sample = table.sample(column)["value"]
@@ -138,8 +156,12 @@ def _event_files(place: Place, options: DataOptions) -> list[Place]:
     advice = "Set events to the name of the one to read, or to a pattern for several"
     parts = finding.one_table(place, finding.EVENT_STEMS, advice)
     own = options.column_names
-    names = {r: [own[r]] if r in own else EVENT_NAMES[r] for r in ("reader", "article", "time")}
-    if parts and (other := _another_table(place, names, parts)):
+    names = {
+        role: [own[role]] if role in own else EVENT_NAMES[role]
+        for role in ("reader", "article", "time")
+    }
+    other = _another_table(place, names, known=parts) if parts else None
+    if other:
         raise InputError(
             f"{place} has competing tables of events: {parts[0].name}, {other.name}. {advice}"
         )
@@ -147,7 +169,7 @@ def _event_files(place: Place, options: DataOptions) -> list[Place]:
 
 
 def _article_files(place: Place, options: DataOptions) -> list[Place]:
-    """Splits may share one table, in the folder above them."""
+    """Return the parts of the table of articles. Splits may share one, in the folder above."""
     advice = "Keep only one of them there"
     parts = finding.one_table(place, finding.ARTICLE_STEMS, advice)
     parts = parts or finding.one_table(files.above(place), ["articles"], advice)
@@ -165,6 +187,7 @@ def _article_files(place: Place, options: DataOptions) -> list[Place]:
 
 
 def _another_table(place: Place, names: Names, known: list[Place]) -> Place | None:
+    """Return a table that has these columns, and is none of the `known` files."""
     others = (each for each in files.children(place) if str(each) not in map(str, known))
     tables = filter(finding.is_table, others)
     return next((each for each in tables if finding.has_columns(each, names)), None)
@@ -172,9 +195,9 @@ def _another_table(place: Place, names: Names, known: list[Place]) -> Place | No
 
 _TABLES = Tables(_event_files, _article_files)
 FORMAT = Format(
-    _TABLES.articles,
-    _TABLES.log,
-    lambda place: bool(finding.tables_named(place, finding.EVENT_STEMS)),
+    articles=_TABLES.articles,
+    log=_TABLES.log,
+    is_at=lambda place: bool(finding.tables_named(place, finding.EVENT_STEMS)),
     has_own_catalogue=True,
     files="a table named events, clicks or interactions, or RecBole's *.inter",
 )

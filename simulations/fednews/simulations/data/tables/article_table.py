@@ -16,7 +16,8 @@ def read_articles(
 
     `row` is each one's place in the table, counted from 0.
     """
-    file, category = table.file, table.find("category")
+    file = table.file
+    category = table.find("category")
     vector = None
     if options.vectors != NONE and not options.vector_file:
         vector = vector_column(table, options.vectors)
@@ -27,7 +28,7 @@ def read_articles(
         rows = with_ids(file, rows, "id")
     if category:
         is_plural = plain(category).endswith("s")
-        rows = rows.with_columns(category=first_item(rows["category"], is_plural))
+        rows = rows.with_columns(category=first_item(rows["category"], several=is_plural))
     if vector:
         rows = as_vectors(file, rows)
     return rows

@@ -46,14 +46,16 @@ def _time_columns(table: Table) -> dict[str, str]:
     named = table.candidates("time")
     days = []
     for column in named:
-        content = _holds(table, column)
+        content = _time_kind(table, column)
         if content == "times":
             return {"time": column}
         if content == "days":
             days.append(column)
-    clocks = [column for column in table.header if _holds(table, column, quick=True) == "clocks"]
+    clocks = [
+        column for column in table.header if _time_kind(table, column, only_clocks=True) == "clocks"
+    ]
     if table.is_named("time") and named[0] in clocks:
-        days = [column for column in table.header if _holds(table, column) == "days"]
+        days = [column for column in table.header if _time_kind(table, column) == "days"]
         clocks = named
     if days and len(clocks) == 1:
         return {"date": days[0], "time": clocks[0]}
@@ -68,17 +70,19 @@ def _time_columns(table: Table) -> dict[str, str]:
             return {"time": whole[0]}
     if days:
         table.file.account.note("its times are whole days")
-    return {"time": (days or named)[0]}
+        return {"time": days[0]}
+    return {"time": named[0]}
 
 
-def _holds(table: Table, column: str, quick: bool = False) -> str | None:
+def _time_kind(table: Table, column: str, only_clocks: bool = False) -> str | None:
     """Return "times", "days" or "clocks", if most of a column's values are that."""
-    if table.dtype(column).is_nested() or table.dtype(column) == pl.Binary:
+    if not table.is_plain(column):
         return None
     sample = table.sample(column)
-    if 2 * sample.select(_clock(pl.col("value")).str.contains(_CLOCK).sum()).item() > len(sample):
+    clocks = sample.select(_clock(pl.col("value")).str.contains(_CLOCK).sum()).item()
+    if 2 * clocks > len(sample):
         return "clocks"
-    if quick:
+    if only_clocks:
         return None
     times = _sample_times(table, sample).drop_nulls()
     if 2 * len(times) <= len(sample):
@@ -88,7 +92,7 @@ def _holds(table: Table, column: str, quick: bool = False) -> str | None:
 
 def _is_on_the_days(table: Table, column: str, days: str) -> bool:
     """Whether a column has the events' times, and not when readers signed up, say."""
-    if _holds(table, column) != "times":
+    if _time_kind(table, column) != "times":
         return False
     both = table.sample(column).join(table.sample(days), "line", suffix=" of day")
     times = _sample_times(table, both.select("line", "value"))
@@ -98,7 +102,7 @@ def _is_on_the_days(table: Table, column: str, days: str) -> bool:
 
 
 def _sample_times(table: Table, sample: pl.DataFrame) -> pl.Series:
-    """A sample need not show the date order, and any order will do for telling days from times."""
+    """Parse a sample's times in either date order, which will do to tell days from times."""
     scratch = TextFile(table.file.path)
     times = parse_times(scratch, sample, "value", "day-first")
     if not times.null_count():
@@ -107,4 +111,5 @@ def _sample_times(table: Table, sample: pl.DataFrame) -> pl.Series:
 
 
 def _clock(column: pl.Expr) -> pl.Expr:
+    """Return a time of day as text, without the day that a workbook puts it on."""
     return column.cast(pl.String).str.replace(r"^1899-12-3[01][ T]", "")

@@ -91,9 +91,11 @@ def _stem(place: Place) -> str:
 
 
 def _letters(stem: str) -> str:
+    """Return one of the usual names as `_stem` would leave it."""
     return stem.replace("page_", "").replace("_", "")
 
 
 def _in_natural_order(file: Place) -> list[tuple[int, str]]:
+    """Return a key that sorts part-2 before part-10."""
     pieces = re.findall(r"\d{1,18}|\D+", str(file))
     return [(int(piece), "") if piece.isdecimal() else (-1, piece) for piece in pieces]

@@ -56,8 +56,8 @@ def without_anonymous(file: TextFile, events: pl.DataFrame) -> pl.DataFrame:
     # 0 is the first reader of some logs, and everyone who is not logged in in others.
     zeros = int((events["reader"] == "0").sum())
     if zeros >= 10:
-        others = events["reader"].filter(events["reader"] != "0").unique_counts()
-        if zeros > 5 * max(others.to_list(), default=0):
+        events_of_others = events["reader"].filter(events["reader"] != "0").unique_counts()
+        if zeros > 5 * max(events_of_others.to_list(), default=0):
             nobody |= pl.col("reader") == "0"
     rows = events.with_columns(shown=pl.col("reader").fill_null(""))
     rows = file.leave_out(rows, nobody, "the event has no reader, only {shown!r}", "anonymous")

@@ -58,7 +58,8 @@ def with_labels(file: TextFile, events: pl.DataFrame, options: DataOptions) -> p
     for labels, is_click in [(options.shown_labels, False), (options.click_labels, True)]:
         meanings |= {each.strip().lower(): is_click for each in labels.split(",") if each.strip()}
     for words, is_click in [("a click", True), ("shown", False)]:
-        if found := [value for value in values if meanings.get(value) is is_click]:
+        found = [value for value in values if meanings.get(value) is is_click]
+        if found:
             file.account.note(f"in {listed([column])}, taken as {words}: {listed(found)}")
     meaning = pl.col("label").replace_strict(meanings, default=None, return_dtype=pl.Boolean)
     events = events.with_columns(clicked=meaning, column=pl.lit(column))
@@ -80,7 +81,7 @@ def require_no_label(table: Table, events: pl.DataFrame) -> None:
     has_clock = (events["time"] != events["time"].dt.truncate("1d")).any()
     lines = table.lines()
     for column in table.file.account.unused_columns:
-        if table.dtype(column).is_nested() or table.dtype(column) == pl.Binary:
+        if not table.is_plain(column):
             continue
         cells = pl.DataFrame({"line": lines, "value": table.values(column)})
         cells = events.join(cells.with_columns(value=_spelled("value")), "line")
@@ -104,11 +105,13 @@ def require_no_label(table: Table, events: pl.DataFrame) -> None:
 
 
 def _spelled(column: str) -> pl.Expr:
+    """Return a column's values as text in lower case, with EMPTY for a blank."""
     return as_id(column).str.to_lowercase().fill_null(EMPTY)
 
 
 def _few_values(table: Table, column: str) -> list[str]:
-    if table.dtype(column).is_nested() or table.dtype(column) == pl.Binary:
+    """Return a column's distinct values, or none if it has too many to be a label."""
+    if not table.is_plain(column):
         return []
     values = table.values(column).unique().to_frame("value").select(_spelled("value")).to_series()
     return values.to_list() if len(values) <= MAX_VALUES else []
@@ -123,6 +126,10 @@ def _says_what_happened(value: str) -> bool:
 
 
 def _usual_meanings(values: list[str], is_count: bool) -> dict[str, bool]:
+    """Return whether each value means a click, for those whose meaning is clear.
+
+    `is_count` says that the column may count clicks.
+    """
     meanings = {}
     for value in values:
         if value in _NO or _matches(_NOT_CLICKED, value):
@@ -131,7 +138,8 @@ def _usual_meanings(values: list[str], is_count: bool) -> dict[str, bool]:
             meanings[value] = True
         elif _matches(_SHOWN, value):
             meanings[value] = False
-    has_clicks, has_shown = True in meanings.values(), False in meanings.values()
+    has_clicks = any(meanings.values())
+    has_shown = not all(meanings.values())
     for value in values:
         if _matches(_VIEW, value) and has_clicks and not has_shown:
             meanings[value] = False
@@ -143,18 +151,22 @@ def _usual_meanings(values: list[str], is_count: bool) -> dict[str, bool]:
 
 
 def _follows_from(cells: pl.DataFrame, role: str) -> bool:
+    """Whether rows with one reader, or one article, always have one value, and there are many."""
     groups = cells.group_by(role).agg(kinds=pl.col("value").n_unique())
     return 2 * len(groups) <= len(cells) and groups["kinds"].max() == 1
 
 
 def _is_label_like(cells: pl.DataFrame, values: list[str]) -> bool:
-    """It has a few values that repeat, or is filled in for some rows only, as a click's time is."""
+    """Whether a column's values are spread as a label's are.
+
+    It has a few values that repeat, or is filled in for some rows only, as a click's time is.
+    """
     repeats = len(values) <= min(MAX_VALUES, max(2, len(cells) / 2))
     return repeats or bool((cells["value"] == EMPTY).any())
 
 
 def _marks_a_few(cells: pl.DataFrame, together: list[str]) -> bool:
-    """Most rows have one value, and the others are among them in the same lists."""
+    """Whether most rows have one value, and the others are among them in the same lists."""
     usual = cells["value"].mode().sort()[0]
     lists = cells.group_by(together).agg(kinds=(pl.col("value") == usual).n_unique())
     return 2 * (cells["value"] == usual).sum() >= len(cells) and bool((lists["kinds"] > 1).any())

@@ -66,7 +66,8 @@ def matching(header: Sequence[str], names: Sequence[str]) -> list[str]:
     for column in header:
         spellings.setdefault(plain(column), column)
     for column in header:  # like properties.article_id
-        if (last := plain(column.rpartition(".")[2])) not in _GENERAL:
-            spellings.setdefault(last, column)
+        _, _, last = column.rpartition(".")
+        if plain(last) not in _GENERAL:
+            spellings.setdefault(plain(last), column)
     found = (spellings[plain(name)] for name in names if plain(name) in spellings)
     return list(dict.fromkeys(found))

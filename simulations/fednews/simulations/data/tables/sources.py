@@ -19,8 +19,10 @@ MAX_ROWS = 200_000_000
 MAX_COLUMNS = 5000
 MAX_WHOLE_BYTES = 1_000_000_000  # of a workbook or a JSON array, which cannot be read in blocks
 # A list in JSON becomes text that starts with LIST, with SEPARATOR between its items.
-LIST, SEPARATOR = "\x00", "\x1f"
+LIST = "\x00"
+SEPARATOR = "\x1f"
 WORKBOOKS = ("xlsx", "xls", "ods")
+_LINE = "\0line"  # the column of line numbers, under a name that no key in JSON will have
 _JSON_OPTIONS: Any = {"parse_int": str, "parse_float": str, "parse_constant": lambda _: None}
 
 
@@ -43,16 +45,16 @@ def read_source(
     if suffix == "parquet":
         return _parquet(file)
     if suffix in WORKBOOKS:
-        return _below_header(file, iter([_workbook(file)]), names, header)
+        return _below_header(file, iter([_workbook(file)]), names, usual_header=header)
     if suffix in ("jsonl", "ndjson", "json") or _first_character(file) == "{":
         is_array = _first_character(file) == "["
         blocks = iter([_json_array(file)]) if is_array else _json_lines(file, header)
         return _from_named(file, [*_first(blocks, only_start)])
-    return _below_header(file, _first(file.fields(), only_start), names, header)
+    return _below_header(file, _first(file.fields(), only_start), names, usual_header=header)
 
 
 def _json_lines(file: TextFile, keys: Sequence[str]) -> Iterator[pl.DataFrame]:
-    """Yield blocks with a column of text for each key, or for each of `keys`, and `\\0line`."""
+    """Yield blocks with a column of text for each key, or for each of `keys`, and _LINE."""
     for block in file.lines():
         objects = []
         for text in block["text"]:
@@ -79,23 +81,27 @@ def _json_array(file: TextFile) -> pl.DataFrame:
 def _frame_of(
     file: TextFile, lines: list[int], objects: list[Any], keys: Sequence[str] = ()
 ) -> pl.DataFrame:
-    """Values become text, since one line's number may be the next line's string."""
+    """Return a column for each key of the objects, and leave out what is no object.
+
+    Values become text, since one line's number may be the next line's string.
+    """
     rows: list[dict[str, Any]] = []
     broken = []
     for line, value in zip(lines, objects, strict=True):
         try:
             chosen = {key: value.get(key) for key in keys} if keys else value
-            rows.append({"\0line": line, **dict(_flattened(chosen))})
+            rows.append({_LINE: line, **dict(_flattened(chosen))})
         except (ValueError, AttributeError, RecursionError):
             broken.append(line)
     cause = "expected one JSON object of plain values"
     file.leave_out(pl.DataFrame({"line": broken}, {"line": pl.UInt32}), pl.col("line") > 0, cause)
     found = dict.fromkeys(chain(keys, *rows), pl.String)
     _limit_columns(file, len(found))
-    return pl.DataFrame(rows, {**found, "\0line": pl.UInt32})
+    return pl.DataFrame(rows, {**found, _LINE: pl.UInt32})
 
 
 def _flattened(value: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str | None]]:
+    """Yield an object's values as text. A nested one is named by its path, like a.b."""
     for key, item in value.items():
         if isinstance(item, dict):
             yield from _flattened(item, f"{prefix}{key}.")
@@ -108,16 +114,17 @@ def _flattened(value: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 def _from_named(file: TextFile, blocks: list[pl.DataFrame]) -> Source:
+    """Join blocks whose columns have names, as those of JSON do."""
     if not blocks:
         raise InputError(f"{file.path} has no rows")
     rows = pl.concat(blocks, how="diagonal")
     _limit_columns(file, rows.width)
     if not len(rows):
         file.account.rows = file.account.count("bad")
-        file.require_enough(0)
-    header = [name for name in rows.columns if name != "\0line"]
+        file.require_enough(kept=0)
+    header = [name for name in rows.columns if name != _LINE]
     columns = {str(i): rows[name] for i, name in enumerate(header)}
-    return Source(header, pl.LazyFrame({"line": rows["\0line"], **columns}))
+    return Source(header, pl.LazyFrame({"line": rows[_LINE], **columns}))
 
 
 def _parquet(file: TextFile) -> Source:
@@ -131,7 +138,9 @@ def _parquet(file: TextFile) -> Source:
         if frame.select(pl.len()).collect().item() > MAX_ROWS:
             raise InputError(f"{path} has over {MAX_ROWS:,} rows")
         schema = frame.collect_schema()
-        columns = dict(chain(*(_fields(n, pl.nth(i), schema[n]) for i, n in enumerate(schema))))
+        columns: dict[str, pl.Expr] = {}
+        for i, (name, dtype) in enumerate(schema.items()):
+            columns.update(_fields(name, pl.nth(i), dtype))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"{path} is not a whole Parquet file") from error
     _limit_columns(file, len(columns))
@@ -162,7 +171,7 @@ def _workbook(file: TextFile) -> pl.DataFrame:
         sheets = pl.read_excel(content.getvalue(), sheet_id=0, raise_if_empty=False, **options)
         (name, cells), *others = [(name, cells) for name, cells in sheets.items() if len(cells)]
     except Exception as error:  # the reader's errors share no base class
-        cause = str(error).partition("\n")[0]
+        cause, _, _ = str(error).partition("\n")
         raise InputError(
             f"{file.path} cannot be read as a workbook ({cause}); save it as CSV in UTF-8"
         ) from error
@@ -176,25 +185,19 @@ def _workbook(file: TextFile) -> pl.DataFrame:
 def _below_header(
     file: TextFile, blocks: Iterator[pl.DataFrame], names: Names, usual_header: Sequence[str]
 ) -> Source:
-    if (first := next(blocks, None)) is None:
-        file.require_enough(0)
+    """Find the header among the first rows, and cut the rows below it into its columns."""
+    first = next(blocks, None)
+    if first is None:
+        file.require_enough(kept=0)
         raise InputError(f"{file.path} has no rows")
-
-    def known_names(fields: list[str]) -> int:
-        return sum(bool(matching(fields, each)) for each in names.values())
-
-    line, header = max(first.head(HEADER_ROWS).rows(), key=lambda row: known_names(row[1]))
-    if usual_header and not known_names(header):
-        line, header = 0, list(usual_header)
-    header = [name.strip() for name in header]
-    while header and not header[-1]:  # a spreadsheet may leave empty fields at the end
-        header.pop()
-    _limit_columns(file, width := len(header))
+    line, header = _find_header(first, names, usual_header)
+    width = len(header)
+    _limit_columns(file, width)
     fields = pl.col("fields").list
     has_extra = fields.slice(width).list.join("").str.contains(r"\S")
     frames = []
     for block in chain([first.filter(pl.col("line") > line)], blocks):
-        if known_names(header):  # or else the missing column is the cause to name
+        if _count_roles(header, names):  # or else the missing column is the cause to name
             block = block.with_columns(found=fields.len())
             cause = f"expected {width} fields, found {{found}}"
             block = file.leave_out(block, (pl.col("found") < width) | has_extra, cause)
@@ -205,6 +208,27 @@ def _below_header(
         is_header = (pl.col("0") == header[0]) & (pl.col(str(width - 1)) == header[-1])
         rows = file.leave_out(rows, is_header, "the header is repeated", "unneeded")
     return Source(header, rows.lazy())
+
+
+def _find_header(
+    block: pl.DataFrame, names: Names, usual_header: Sequence[str]
+) -> tuple[int, list[str]]:
+    """Return the header's line and its names. The line is 0 if `usual_header` stands in."""
+    top = block.head(HEADER_ROWS)
+    roles = [_count_roles(fields, names) for fields in top["fields"].to_list()]
+    line, header = top.row(roles.index(max(roles)))
+    if usual_header and not max(roles):
+        line = 0
+        header = usual_header
+    header = [name.strip() for name in header]
+    while header and not header[-1]:  # a spreadsheet may leave empty fields at the end
+        header.pop()
+    return line, header
+
+
+def _count_roles(fields: list[str], names: Names) -> int:
+    """Return how many roles would have a column, if these fields were the header."""
+    return len([role for role in names if matching(fields, names[role])])
 
 
 def _first(blocks: Iterator[pl.DataFrame], only_first: bool) -> Iterator[pl.DataFrame]:

@@ -16,7 +16,10 @@ SAMPLE_ROWS = 1000
 
 
 class Table:
-    """`names` has what each role's column is usually called, and `own` what the user calls it."""
+    """A table that is read from one or more files, with an account of what was used.
+
+    `names` has what each role's column is usually called, and `own` what the user calls it.
+    """
 
     def __init__(
         self,
@@ -65,12 +68,17 @@ class Table:
         return InputError(
             f"{self.file.path} has no column for {role}: call it "
             f"{' or '.join(self._names[role][:3])}, or set columns, like {role}=NAME. "
-            f"Its columns are {listed([name[:40] for name in self.header], 20)}"
+            f"Its columns are {listed([name[:40] for name in self.header], most=20)}"
         )
 
     def dtype(self, column: str) -> pl.DataType:
         """Return a column's type. Only Parquet has any but text."""
         return self._frame.collect_schema()[str(self.header.index(column))]
+
+    def is_plain(self, column: str) -> bool:
+        """Whether a column's type is neither nested nor bytes."""
+        dtype = self.dtype(column)
+        return not dtype.is_nested() and dtype != pl.Binary
 
     def lines(self) -> pl.Series:
         """Return the line of each row that `values` has."""
@@ -123,12 +131,13 @@ class Table:
         try:
             return self._frame.select(*columns, **named).collect()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            cause = str(error).partition("\n")[0]
+            cause, _, _ = str(error).partition("\n")
             raise InputError(f"{self.file.path} cannot be read: {cause}") from error
 
     def _append(self, paths: Sequence[Place], header: Sequence[str]) -> None:
         """Add more files' rows. They may order their columns otherwise."""
-        file, frames = self.file, [self._frame]
+        file = self.file
+        frames = [self._frame]
         file.unended_line = None
         lines = _last_line(self._frame)
         for path in paths:
@@ -141,13 +150,15 @@ class Table:
             for note in part.account.notes:
                 file.account.note(note)
             for cause, each in part.account.left_out.items():
-                first = LeftOut(0, f"{path.name}, {each.example}", each.kind)
+                first = LeftOut(rows=0, example=f"{path.name}, {each.example}", kind=each.kind)
                 file.account.left_out.setdefault(cause, first).rows += each.rows
         self._frame = pl.concat(frames, how="diagonal_relaxed")
 
     def _aligned(self, part: TextFile, source: Source) -> pl.LazyFrame:
+        """Return a part's rows in this table's columns, adding to the header any that are new."""
         for role, names in self._names.items():
-            ours, theirs = (matching(each, names) for each in (self.header, source.header))
+            ours = matching(self.header, names)
+            theirs = matching(source.header, names)
             if [*map(plain, ours)] != [*map(plain, theirs)]:
                 raise InputError(
                     f"{part.path} and {self.file.path.name} are parts of one table, but have "
@@ -177,7 +188,7 @@ def _is_flat_list(dtype: pl.DataType) -> bool:
 
 
 def _as_text(values: pl.Series) -> pl.Series:
-    """Old writers store text as bytes. Other bytes, such as a UUID's, are spelled in hex."""
+    """Decode bytes, as old writers store text. Others, such as a UUID's, are spelled in hex."""
     try:
         return values.cast(pl.String)
     except pl.exceptions.PolarsError:

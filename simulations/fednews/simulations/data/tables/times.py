@@ -34,7 +34,7 @@ _CLOCKS = ["", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S%.f %p", " %I:%M %p", " %H%M%
 _BY_DIGITS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _MONTH = "JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC"
 _ROUNDED = r"^\d(?:[.,]\d{0,5})?[eE]\+\d+$"
-# Beyond these, a number is more likely a spreadsheet's count of days than seconds since 1970.
+# Outside these, a number is more likely a spreadsheet's count of days than seconds since 1970.
 _FIRST_SECOND, _LAST_SECOND = 10**8, 5 * 10**9
 _FIRST_YEAR, _LAST_YEAR = 1800, 2200
 _SAMPLE = 200
@@ -69,7 +69,8 @@ def with_publication_times(
         file.account.note("it is unclear whether days or months come first; set date_order")
         times = parse_times(file, rows, "published", "unknown")
     texts = rows.select("line", text=_text(rows["published"]))
-    if len(unread := texts.filter(times.is_null() & pl.col("text").is_not_null())):
+    unread = texts.filter(times.is_null() & pl.col("text").is_not_null())
+    if len(unread):
         example = file.describe(unread.row(0, named=True), UNREADABLE)
         file.account.note(
             f"{counted(len(unread), 'time')} could not be read for sure, and counted as missing, "
@@ -104,7 +105,10 @@ def _text(values: pl.Series) -> pl.Series:
 
 
 def _plausible(times: pl.Series) -> pl.Series:
-    """Databases write the first moment of 1970, or a year like 1, for no time at all."""
+    """Return the times, with null for those that cannot be meant.
+
+    Databases write the first moment of 1970, or a year like 1, for no time at all.
+    """
     is_real = times.dt.year().is_between(_FIRST_YEAR, _LAST_YEAR) & (times.dt.epoch("ms") != 0)
     return pl.select(pl.when(is_real).then(times)).to_series()
 
@@ -118,7 +122,8 @@ def _from_numbers(texts: pl.Series) -> pl.Series:
     for digits in _BY_DIGITS.keys() & lengths:
         date = text.str.to_datetime(_BY_DIGITS[digits], time_unit="ms", strict=False)
         readings.append(pl.when(text.str.contains(rf"^(19|20)\d{{{digits - 2}}}$")).then(date))
-    if lengths == [10] and (hours := _as_past_hours(texts)) is not None:
+    hours = _as_past_hours(texts) if lengths == [10] else None
+    if hours is not None:
         return hours
     for unit in (1.0, 1e3, 1e6, 1e9):
         fits = number.is_between(_FIRST_SECOND * unit, _LAST_SECOND * unit)
@@ -128,7 +133,10 @@ def _from_numbers(texts: pl.Series) -> pl.Series:
 
 
 def _as_past_hours(texts: pl.Series) -> pl.Series | None:
-    """As seconds since 1970, 2024030415 would be in the future."""
+    """Read ten digits as a date and an hour, if that puts all of them in the past.
+
+    As seconds since 1970, 2024030415 would be in the future.
+    """
     hours = (texts + "00").str.to_datetime("%Y%m%d%H%M", time_unit="ms", strict=False)
     is_past = hours.dt.year().is_between(2000, datetime.now(UTC).year).all()
     return hours if is_past and hours.null_count() == texts.null_count() else None
@@ -147,6 +155,7 @@ def _tidied(text: pl.Expr) -> pl.Expr:
 
 
 def _date_order(file: TextFile, spelled: pl.DataFrame) -> str:
+    """Tell from a whole column whether days or months come first, or refuse it as unclear."""
     parts = pl.col("tidy").str.extract_groups(r"^(?<a>\d\d?)-(?<b>\d\d?)-(?<year>\d+)")
     dated = spelled.select("line", "text", parts).unnest("tidy").drop_nulls("a")
     dated = dated.with_columns(pl.col("a", "b", "year").cast(pl.Int32, strict=False))
@@ -174,25 +183,41 @@ def _date_order(file: TextFile, spelled: pl.DataFrame) -> str:
 
 
 def _from_words(texts: pl.Series, date_order: str) -> pl.Series:
+    """Parse times that are not plain numbers, in whichever layouts they have."""
     times = pl.Series([None] * len(texts), dtype=_TIME)
-    dates = [*_DATES, *_DATES_BY_ORDER.get(date_order, [])]
-    layouts = ["".join(parts) for parts in product(dates, _CLOCKS, ["", "%#z"])]
-    layouts = [layout for layout in layouts if ":" in layout or "%S" in layout or "z" not in layout]
+    layouts = _layouts(date_order)
     # Each pass tries the layouts on a sample of what is left, and the best one on all of it.
-    while len(places := times.is_null().arg_true()):
+    while times.null_count():
+        places = times.is_null().arg_true()
         left = texts.gather(places)
         sample = left.gather_every(len(left) // _SAMPLE + 1)
-        if (best := _best_layout(sample, layouts)) is None:
+        best = _best_layout(sample, layouts)
+        if best is None:
             return times.scatter(places, _by_dateutil(left))
         times = times.scatter(places, _in_layout(left, best))
     return times
 
 
+def _layouts(date_order: str) -> list[str]:
+    """Return every date with every clock. Only a clock may be followed by a zone."""
+    dates = [*_DATES, *_DATES_BY_ORDER.get(date_order, [])]
+    layouts = []
+    for date, clock in product(dates, _CLOCKS):
+        layouts.append(date + clock)
+        if clock:
+            layouts.append(f"{date}{clock}%#z")
+    return layouts
+
+
 def _best_layout(texts: pl.Series, layouts: list[str]) -> str | None:
-    best, most = None, 0
+    """Return the first layout that reads the most texts, or None if none reads any."""
+    best = None
+    most = 0
     for layout in layouts:
-        if (count := _in_layout(texts, layout).count()) > most:
-            best, most = layout, count
+        count = _in_layout(texts, layout).count()
+        if count > most:
+            best = layout
+            most = count
         if most == len(texts):
             break
     return best
@@ -204,7 +229,10 @@ def _in_layout(texts: pl.Series, layout: str) -> pl.Series:
 
 
 def _by_dateutil(texts: pl.Series) -> pl.Series:
-    """It would guess at anything, so it gets only what has a whole year and an unmistakable day."""
+    """Parse the texts that have a whole year and an unmistakable day, one by one.
+
+    dateutil gets no others, because it would guess at anything.
+    """
     has_month = texts.str.contains(rf"\b(?:{_MONTH})") & texts.str.contains(r"(^| )(19|20)\d\d\b")
     distinct = texts.filter(has_month | texts.str.contains(r"^\d{4}-\d\d?-\d\d?\b")).unique()
     found = {text: _one_time(text) for text in distinct}
@@ -212,6 +240,8 @@ def _by_dateutil(texts: pl.Series) -> pl.Series:
 
 
 def _one_time(text: str) -> datetime | None:
+    """Parse one time into UTC, unless its date is not whole or its zone is not known."""
+
     def offset(name: str | None, seconds: int | None) -> int | None:
         if name and seconds is None:
             raise ValueError(f"the zone {name} is not known")
