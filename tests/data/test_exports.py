@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from fednews.shared.errors import InputError
-from fednews.simulations.data.dataset import Split
+from fednews.simulations.data.dataset import Dataset, Split
 from fednews.simulations.data.options import DataOptions
 from scenes import impressions_in
 
@@ -281,3 +281,14 @@ def test_a_folder_that_fits_no_format_names_what_it_has_and_what_was_looked_for(
     refusal = " ".join(fednews("inspect", tmp_path, status=2).split())
     for name in ("traffic.pdf", "behaviors.tsv", "events", "clicks_hour_"):
         assert name in refusal
+
+
+@pytest.mark.parametrize("name", ["ARTICLES.csv", "articles/part-0.csv"])
+def test_a_table_of_articles_that_splits_share_is_among_their_sources(tmp_path, name):
+    for path in (tmp_path / "train" / "events.csv", tmp_path / name):
+        path.parent.mkdir(exist_ok=True)
+    SHOWN.write_csv(tmp_path / "train" / "events.csv")
+    ARTICLES.write_csv(tmp_path / name)
+    data = Dataset(tmp_path)
+    assert data.train.articles.ids == STORIES
+    assert tmp_path / name in data.sources

@@ -150,5 +150,5 @@ def test_a_method_of_ones_own_runs_on_nodes_as_in_one_process(both_without_ray, 
     runs = both_without_ray(
         data, method=f"{example}:AdaptiveClipping", seed=0, rounds=3, quantile=0.8
     )
-    torch.testing.assert_close(*map(trained_weights, runs), rtol=1e-3, atol=1e-5)
+    np.testing.assert_allclose(*map(trained_weights, runs), atol=1e-4)
     assert report_of(runs[0])["method"] == "adaptive-clipping"

@@ -181,7 +181,8 @@ class Clashing(MethodOptions):
 @pytest.mark.parametrize(
     ("method", "cause"),
     [
-        (Base(None), "no subclass of Method"),
+        (Base(None), "not as an instance"),
+        (f"{EXAMPLES / 'own_method.py'}:Options", "no subclass of Method"),
         ("absent.py:Mine", "cannot load the method"),
         (variant(name="private"), "must not take the name"),
         (variant(options=Clashing), "declares clip, which is an option already"),
@@ -202,7 +203,7 @@ class Clashing(MethodOptions):
 )
 def test_a_mistake_in_a_method_is_named(small_data, encoder, tmp_path, method, cause):
     with pytest.raises(InputError, match=cause):
-        simulate(small_data, tmp_path / "run", exact(encoder, method=method))
+        simulate(small_data, tmp_path / "run", Config.resolve(encoder=encoder, method=method))
 
 
 def test_a_method_that_states_nothing_claims_nothing(small_data, encoder, tmp_path):

@@ -263,7 +263,7 @@ class Dataset:
         found = [
             path
             for place in places
-            for path in [place, *sorted(place.rglob("*")), *place.parent.glob("[aA]rticles*")]
+            for path in [place, *sorted(place.rglob("*")), *files.shared_articles(place)]
             # A report or a run may have been written inside the data folder.
             if not any(map(_is_our_output, path.parents[: -len(place.parts)]))
         ]

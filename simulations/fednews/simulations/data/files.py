@@ -108,6 +108,12 @@ def on_disk(place: Place) -> Path:
     return place if isinstance(place, Path) else Path(place.root.filename or "")
 
 
+def shared_articles(split: Path) -> list[Path]:
+    """Return every file of any table of articles in the folder above a split."""
+    named = [each for each in split.parent.glob("*") if each.name.lower().startswith("articles")]
+    return [path for each in sorted(named) for path in [each, *sorted(each.rglob("*"))]]
+
+
 @contextmanager
 def open_bytes(file: Place, may_be_xml: bool = False) -> Iterator[io.BufferedReader]:
     """Open a file, unpacking it if it is a gzip. Unless `may_be_xml`, XML is a saved error page."""

@@ -39,7 +39,7 @@ def cached(place: Place, terms: object, articles: Articles, read: Callable[[], L
     source = files.on_disk(place).resolve()
     paths = [
         source,
-        *files.on_disk(files.above(place)).glob("[aA]rticles*"),
+        *files.shared_articles(source),
         *sorted(source.rglob("*")),
     ]
     stats = [path.stat() for path in paths if path.is_file()]

@@ -22,7 +22,7 @@ class OwnMethodOptions(MethodOptions):
     )
 
 
-class MethodSettings(OwnMethodOptions, BuiltInOptions, Settings):
+class MethodSettings(OwnMethodOptions, BuiltInOptions, Settings):  # type: ignore[misc]
     """The settings of training, for any method and any model."""
 
     owner = "Model"

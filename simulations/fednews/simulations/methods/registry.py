@@ -28,6 +28,8 @@ def find_method(name: str) -> type[Method]:
             )
         return METHODS[name]
     found = load(name, "method")
+    if isinstance(found, Method):
+        raise InputError("a method is given as its class, and not as an instance of it")
     if not (isinstance(found, type) and issubclass(found, Method)):
         source, _, own_name = name.rpartition(":")
         raise InputError(f"{source} has no subclass of Method named {own_name}")

@@ -104,11 +104,11 @@ def _typical(estimates: list[Estimate], epsilon: float) -> list[Estimate]:
     return [each for each in whole if each.row.epsilon in (None, epsilon)]
 
 
-def _tuned(grid: Grid, findings: Findings) -> tables.Table | None:
+def _tuned(grid: Grid, findings: Findings) -> tables.ReportTable | None:
     if not grid.tune:
         return None
     rows = [
         [row.series, tables.epsilon_text(row), *(str(getattr(row.config, n)) for n in grid.tune)]
         for row in findings.runs
     ]
-    return tables.Table(["Run", "ε", *grid.tune], rows)
+    return tables.ReportTable(["Run", "ε", *grid.tune], rows)

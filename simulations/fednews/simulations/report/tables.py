@@ -29,7 +29,7 @@ _LATEX = {
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
@@ -51,7 +51,7 @@ class Table:
         return [between.join(escape(" ".join(text.split())) for text in row) for row in rows]
 
 
-def main_table(findings: Findings, estimates: list[Estimate]) -> Table:
+def main_table(findings: Findings, estimates: list[Estimate]) -> ReportTable:
     floor, by_row = findings.floor.facts["static"], {each.row: each for each in estimates}
     others = [name for name in METRICS if name not in ("auc", "map")]
     header = ["Run", "ε", "AUC", "Gain (95% interval)", "Readers", *(METRICS[n] for n in others)]
@@ -64,10 +64,10 @@ def main_table(findings: Findings, estimates: list[Estimate]) -> Table:
         name = row.series if row.readers is None else f"{row.series}, fewer readers"
         start = [name, epsilon_text(row, each), means["auc"], interval_text(each.gain())]
         rows.append([*start, f"{each.fact('readers'):,}", *(means[name] for name in others)])
-    return Table(header, rows)
+    return ReportTable(header, rows)
 
 
-def replay_table(estimates: list[Estimate]) -> Table:
+def replay_table(estimates: list[Estimate]) -> ReportTable:
     header = ["Run", "ε", "Replay AUC", "Gain over its own static", "Cohorts", "Contributions"]
     rows = [
         [
@@ -78,10 +78,10 @@ def replay_table(estimates: list[Estimate]) -> Table:
         for each in estimates
         if "replay" in each.gains
     ]
-    return Table(header, rows)
+    return ReportTable(header, rows)
 
 
-def feed_table(floor: Result, estimates: list[Estimate]) -> Table:
+def feed_table(floor: Result, estimates: list[Estimate]) -> ReportTable:
     """AUC by the length of the reader's history, and what the first ten are like."""
     bands = floor.facts["by_history"]
     header = ["Run", *(f"{band} clicks ({bands[band]['impressions']:,})" for band in bands)]
@@ -94,7 +94,7 @@ def feed_table(floor: Result, estimates: list[Estimate]) -> Table:
         ]
         for name, each in [*named.items(), *((each.row.series, each) for each in estimates)]
     ]
-    return Table([*header, *(name.capitalize() for name in FEED)], rows)
+    return ReportTable([*header, *(name.capitalize() for name in FEED)], rows)
 
 
 def results_csv(findings: Findings, name: str) -> str:

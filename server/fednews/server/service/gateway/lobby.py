@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
+
 from fednews.server.service.rounds import schedule
 from fednews.server.service.rounds.cohort import ConnectedCohort, Guest
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State
 from fednews.server.service.troubles import Troubles
 from fednews.server.training.pooled_sum import PooledSum
+from fednews.server.training.sum_request import SumRequest
 from fednews.shared.errors import DismissalError, StorageError
 from fednews.shared.gateway import gateway_pb2 as pb
-from fednews.shared.privacy.plan import Plan
 
 # Devices that may be connected at once, in largest cohorts.
 CAPACITY = 3
@@ -29,8 +31,7 @@ class Call:
 
     label: str  # for the log
     name: bytes  # of the model's file, or of the window
-    weights_hash: bytes
-    plan: Plan
+    request: SumRequest
     offer: pb.Notice  # what the notice says of it
     room: int  # how many more devices it takes
     gather_seconds: float  # how long a device waits for a full cohort before a smaller one will do
@@ -142,11 +143,12 @@ class Lobby:
         pooled = None
         outcome = "abandoned"
         try:
-            mechanism = await asyncio.to_thread(call.plan.calibrate, len(identities))
+            request = call.request
+            terms = await asyncio.to_thread(request.cohort, np.arange(len(identities)))
             number = await asyncio.to_thread(call.begin_cohort, identities)
             self._troubles.clear("Forming a cohort")
-            if answer := await cohort.run(mechanism, call.weights_hash):
-                pooled = PooledSum.of(mechanism, answer)
+            if answer := await cohort.run(terms, request.query):
+                pooled = request.read(terms, answer)
                 outcome = "summed" if pooled.devices else "discarded"
         except Exception as error:
             self._troubles.note("Forming a cohort", error)

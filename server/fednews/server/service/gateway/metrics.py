@@ -57,7 +57,7 @@ class PrometheusMetrics(Collector):
 
     def _facts(self) -> dict[str, Any]:
         """Return the stored status, with what only the running server knows."""
-        facts = status(self.state)
+        facts: dict[str, Any] = dict(status(self.state))
         facts["devices_waiting"] = sum(len(lobby.waiting) for lobby in self.lobbies)
         facts["jobs_held_up"] = len(self.troubles.causes)
         if facts["rounds"]:
