@@ -14,9 +14,12 @@ from fednews.simulations.benchmark.grid import Grid
 from fednews.simulations.mind import read_news
 
 PROJECT = Path(__file__).parents[1]
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+README = PROJECT / "README.md"
+PAGES = [README, PROJECT / "CONTRIBUTING.md", *sorted((PROJECT / "docs").glob("*.md"))]
+# Their commands are run by the tests of the tutorials.
+TUTORIALS = sorted((PROJECT / "docs" / "tutorials").glob("*.md"))
 # These run until they are stopped, and have tests of their own.
-SERVERS = ("fednews serve", "fednews tokens", "fednews cluster link", "fednews cluster node")
+SERVERS = ("fednews serve", "fednews cluster link", "fednews cluster node")
 SMALL = ["--rounds", 1, "--min-cohort", 10, "--max-history", 4]
 SMALLER_METHODS = {
     "central": ["--epochs", 1, "--max-history", 4],
@@ -30,10 +33,12 @@ SMALLER = {
 
 
 def blocks(page, language):
+    """Return the page's code blocks in this language."""
     return re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
 
 
 def commands(page):
+    """Return the arguments of each `fednews` command on the page that ends by itself."""
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     own = [line for line in lines if line.startswith("fednews ") and not line.startswith(SERVERS)]
     return [shlex.split(line, comments=True)[1:] for line in own]
@@ -41,6 +46,7 @@ def commands(page):
 
 @pytest.fixture
 def home(tmp_path, monkeypatch, small_data):
+    """A working folder with the files that the pages' examples name."""
     monkeypatch.chdir(tmp_path)
     Path("MIND").symlink_to(small_data)
     Path("mine.toml").write_text("clip = 0.5")
@@ -49,8 +55,11 @@ def home(tmp_path, monkeypatch, small_data):
 
 
 @pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: page.name)
-def test_each_pages_commands_run(page, home, fednews, encoder):
-    (finnish := Path("xMINDsmall/data/fin")).mkdir(parents=True)
+def test_each_pages_commands_run(page, home, fednews, encoder, request):
+    if any("--state" in words for words in commands(page)):
+        assert request.getfixturevalue("state").folder == home / "state"
+    finnish = Path("xMINDsmall/data/fin")
+    finnish.mkdir(parents=True)
     articles = read_news(Path("MIND/train/news.tsv"))
     pl.DataFrame({"nid": articles.ids, "title": articles.titles}).write_parquet(
         finnish / "a.parquet"
@@ -63,7 +72,7 @@ def test_each_pages_commands_run(page, home, fednews, encoder):
 
 
 def test_the_readmes_python_runs(home, capsys, encoder):
-    [example] = [block for block in blocks(PAGES[0], "python") if "simulate(" in block]
+    [example] = [block for block in blocks(README, "python") if "simulate(" in block]
     exec(example.replace("resolve(", f"resolve(encoder={encoder!r}, min_cohort=10, "), {})
     assert float(capsys.readouterr().out.split()[1]) == pytest.approx(0.5)
 
@@ -75,7 +84,7 @@ def test_the_docs_grid_loads_and_their_format_is_the_tested_one(tmp_path):
     assert blocks(PROJECT / "docs" / "data.md", "python") == [example]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + TUTORIALS, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         path = page.parent / (target or page.name)
@@ -83,6 +92,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall("^#+ (.*)", path.read_text("utf-8").lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_files_that_the_architecture_names_exist():
+    text = (PROJECT / "docs" / "architecture.md").read_text("utf-8")
+    paths = re.findall(r"`((shared|client|server|simulations)/(?!fednews)[\w/]+\.py)`", text)
+    assert paths
+    for path, portion in paths:
+        assert (PROJECT / portion / "fednews" / path).exists(), path
 
 
 def test_a_built_wheel_trains_and_writes_a_report(home, encoder):
