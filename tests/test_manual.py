@@ -24,6 +24,7 @@ SMALL = ["--rounds", 1, "--min-cohort", 10, "--max-history", 4]
 SMALLER_METHODS = {
     "central": ["--epochs", 1, "--max-history", 4],
     "fedrec": ["--rounds", 1, "--max-history", 4],
+    "examples/own_method.py:AdaptiveClipping": ["--rounds", 1, "--max-history", 4],
 }
 SMALLER = {
     "simulate": SMALL,
@@ -49,6 +50,7 @@ def home(tmp_path, monkeypatch, small_data):
     """A working folder with the files that the pages' examples name."""
     monkeypatch.chdir(tmp_path)
     Path("MIND").symlink_to(small_data)
+    Path("examples").symlink_to(PROJECT / "examples")
     Path("mine.toml").write_text("clip = 0.5")
     Path("small.toml").write_text("seeds = 1\naudit_trials = 0\n[grid]\nmin_cohort = 10")
     return tmp_path
