@@ -23,11 +23,13 @@ def visits(split: Place) -> tuple[TextFile, pl.DataFrame]:
 
 
 def articles(split: Place, options: DataOptions) -> Articles:
+    """Return the articles that the visits name."""
     file, rows = visits(split)
     return build_articles(file, rows.rename({"article": "id"}))
 
 
 def log(split: Place, articles: Articles, options: DataOptions) -> Log:
+    """Return the visits as clicks. Negatives are drawn for them."""
     file, rows = visits(split)
     time = pl.from_epoch(pl.col("time").cast(pl.Int64))
     return log_of_events(file, rows.with_columns(time), articles)

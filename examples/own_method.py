@@ -13,7 +13,7 @@ from fednews.simulations import methods
 from fednews.simulations.methods import ClientSide, Query, Readers, ServerSide, Total
 
 
-class Options(methods.MethodOptions):
+class ClippingOptions(methods.MethodOptions):
     """What the method adds to the options of a run."""
 
     quantile: float = Field(0.5, gt=0, lt=1, description="The share of gradients left unclipped.")
@@ -26,7 +26,7 @@ class AdaptiveClipping(methods.Method):
 
     name = "adaptive-clipping"
     trust = methods.Trust(trusts="The server", server_sees="Each reader's clipped gradient")
-    options = Options
+    options = ClippingOptions
     reads = ("epsilon", "delta", "clip", "rounds", "sample_rate")
     preset = {"rounds": 20, "sample_rate": 0.2}
     preset_by_model = {"attentive": {"learning_rate": 0.4}}
@@ -51,7 +51,7 @@ class AdaptiveClipping(methods.Method):
 
     def server_step(self, server: ServerSide, number: int) -> int:
         """Step on the noisy mean gradient, and move the clip by the noisy votes."""
-        own = self.own(Options)
+        own = self.own(ClippingOptions)
         clip = server.state["clip"]
         mechanism = methods.SampledGaussian.calibrate(self.config)
         secret = server.secret(number)

@@ -170,7 +170,7 @@ def test_one_readers_error_zeroes_that_reader_alone(tmp_path):
         return np.full((len(devices), 8), 0.1, np.float32)
 
     devices = real_devices(tmp_path, gradients)
-    vectors = devices._vectors(np.zeros(8, np.float32), np.arange(READERS))
+    vectors = devices._vectors(Query.for_gradient(0, np.zeros(8, np.float32)), np.arange(READERS))
     assert vectors.any(1).tolist() == [reader != 7 for reader in range(READERS)]
     assert run_round(devices).devices == READERS
 

@@ -89,7 +89,7 @@ def test_flags_win_over_the_file_which_wins_over_defaults(simulate, tmp_path):
         ("--epsilon nan", "epsilon must be"),
         ("--delta 1", "delta must be"),
         ("--clip nan", "clip is nan"),
-        ("--method secret", "'fedrec' or 'efficient-fedrec'"),
+        ("--method secret", "efficient-fedrec, or file.py:NAME"),
         ("--min-cohort 301", "too few readers"),
         ("--max-participations 3", "above rounds"),
         ("--directions 99", "directions is 99"),

@@ -182,7 +182,7 @@ class Clashing(MethodOptions):
     ("method", "cause"),
     [
         (Base(None), "not as an instance"),
-        (f"{EXAMPLES / 'own_method.py'}:Options", "no subclass of Method"),
+        (f"{EXAMPLES / 'own_method.py'}:ClippingOptions", "no subclass of Method"),
         ("absent.py:Mine", "cannot load the method"),
         (variant(name="private"), "must not take the name"),
         (variant(options=Clashing), "declares clip, which is an option already"),

@@ -42,7 +42,8 @@ def decode_mechanism(message: pb.Mechanism) -> MaskedMechanism:
 
 def encode_publication(publication: Publication) -> bytes:
     """Return the bytes that nodes fetch once, before the rounds."""
-    epoch, shape = publication.epoch, publication.shape
+    epoch = publication.epoch
+    shape = publication.shape
     arrays = io.BytesIO()
     np.savez(arrays, allow_pickle=False, **epoch.arrays)
     return pb.Publication(

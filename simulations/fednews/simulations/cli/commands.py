@@ -1,5 +1,7 @@
 """The `fednews` command. Each subcommand imports its function late, so that help is quick."""
 
+import atexit
+import gc
 import io
 import json
 import shlex
@@ -313,6 +315,10 @@ def main() -> None:
     """Run the command. Bad input prints its cause, and exits with 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a file on Windows may have no ε
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Importing torch makes a million objects that are never garbage. At Python's usual threshold,
+    # and again at exit, searching them takes over a second of every command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, OSError) as error:

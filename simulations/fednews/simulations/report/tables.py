@@ -30,15 +30,19 @@ _LATEX = {
 
 @dataclass(frozen=True)
 class ReportTable:
+    """A table of texts, which the report writes as HTML, Markdown and LaTeX."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
     def markdown(self) -> str:
+        """Return it as Markdown, with every text escaped."""
         header, *rows = self._lines(" | ", lambda t: re.sub(r"[\\`*_<>\[\]|&$~!]", r"\\\g<0>", t))
         rule = " | ".join(["---", *["---:"] * (len(self.header) - 1)])
         return "".join(f"| {line} |\n" for line in (header, rule, *rows))
 
     def latex(self) -> str:
+        """Return it as a LaTeX tabular, with every text escaped."""
         lines = self._lines(" & ", lambda text: text.translate(str.maketrans(_LATEX)))
         header, *rows = (f"{line} \\\\\n" for line in lines)
         return (
@@ -52,12 +56,15 @@ class ReportTable:
 
 
 def main_table(findings: Findings, estimates: list[Estimate]) -> ReportTable:
-    floor, by_row = findings.floor.facts["static"], {each.row: each for each in estimates}
+    """Return each run's accuracy, and its gain over the floor."""
+    floor = findings.floor.facts["static"]
+    by_row = {each.row: each for each in estimates}
     others = [name for name in METRICS if name not in ("auc", "map")]
     header = ["Run", "ε", "AUC", "Gain (95% interval)", "Readers", *(METRICS[n] for n in others)]
     rows = [["floor", "0", percent(floor["auc"]), "", "0", *(percent(floor[n]) for n in others)]]
     for row in findings.runs:
-        if not (each := by_row.get(row)):
+        each = by_row.get(row)
+        if not each:
             rows.append([row.series, epsilon_text(row), "failed", *[""] * (2 + len(others))])
             continue
         means = {name: percent(each.mean("static", name)) for name in METRICS}
@@ -68,6 +75,7 @@ def main_table(findings: Findings, estimates: list[Estimate]) -> ReportTable:
 
 
 def replay_table(estimates: list[Estimate]) -> ReportTable:
+    """Return what trending adds to each run that has it."""
     header = ["Run", "ε", "Replay AUC", "Gain over its own static", "Cohorts", "Contributions"]
     rows = [
         [
@@ -120,22 +128,28 @@ def results_csv(findings: Findings, name: str) -> str:
 
 
 def percent(fraction: float) -> str:
+    """Return a fraction times 100, to two decimals."""
     return f"{100 * fraction:.2f}"
 
 
 def interval_text(gain: Interval) -> str:
+    """Return a gain in points, with its interval in brackets."""
     return "{:+.2f} ({:+.2f} to {:+.2f})".format(*(100 * each for each in gain)).replace("-", "−")
 
 
 def epsilon_text(row: Row, estimate: Estimate | None = None) -> str:
+    """Return the ε that a run asked for, or else the one that its method stated."""
     if row.epsilon is not None:
         return "no noise" if row.epsilon == float("inf") else f"{row.epsilon:g}"
-    found = estimate and estimate.fact("privacy", "epsilon")
-    return f"{found:,.0f}" if found else "none"
+    stated = estimate.fact("privacy", "epsilon") if estimate else None
+    if stated is None:
+        return "none"
+    return f"{stated:,.0f}" if stated >= 100 else f"{stated:.3g}"
 
 
 def _figures(result: Result, protocol: str) -> dict[str, Any]:
-    facts, privacy = result.facts, result.facts.get("privacy", {})
+    facts = result.facts
+    privacy = facts.get("privacy", {})
     spent = {"epsilon_spent": privacy.get("epsilon"), "delta": privacy.get("delta")}
     sizes = {"protocol": protocol, "readers": facts.get("readers"), **facts.get("cost", {})}
     return {**facts[protocol], **spent, **sizes}
