@@ -196,6 +196,7 @@ class Clashing(MethodOptions):
             variant(server_step=lambda _, server, __: server.state.setdefault("a", 1)),
             "in its `start`",
         ),
+        (variant(reads=("epsilon",)), "reads epsilon, which is 2, but its `privacy` states inf"),
         (variant(start=lambda *_: None), "share_model"),
         (variant(privacy=lambda *_: PrivacyStatement(epsilon=1)), "both epsilon and delta"),
     ],

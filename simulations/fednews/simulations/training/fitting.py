@@ -1,5 +1,6 @@
 """From a catalogue and its readers to a trained recommender, by any method."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -105,6 +106,7 @@ def fit(
         checkpoint.discard()
         raise InputError(f"every round was abandoned, so nothing was learnt. {method.advice()}")
     privacy = _conditional(method.privacy(server), server, conditions)
+    _require_as_asked(method, privacy)
     traffic = method.traffic(server)
     return {
         "readers": server.readers,
@@ -119,6 +121,16 @@ def fit(
             "catalogue_bytes": int(traffic.bytes_once),
         },
     }
+
+
+def _require_as_asked(method: Method, privacy: PrivacyStatement) -> None:
+    """Reports plot a method that reads `epsilon` at the ε that it was asked for."""
+    asked = method.config.epsilon
+    stated = math.inf if privacy.epsilon is None else privacy.epsilon
+    if "epsilon" in method.reads and stated > 1.001 * asked:
+        raise InputError(
+            f"{method.name} reads epsilon, which is {asked:g}, but its `privacy` states {stated:g}"
+        )
 
 
 def _conditional(
