@@ -25,7 +25,7 @@ def main():
     parser.add_argument("data", type=Path)
     log = Dataset(parser.parse_args().data).train.log
     recommender, encoded = untrained(log.articles, Config(vector_step=0.02), Hardware.choose("cpu"))
-    content = recommender.news.epoch(encoded).content()
+    content = recommender.news.epoch(encoded).vectors.content()
     basis = topic_centres(torch.from_numpy(content), interests.BASIS).numpy()
     affinity = content @ basis.T
     histories = [

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from fednews.server.training.checkpoint import Checkpoint
-from fednews.shared.errors import InputError
+from fednews.shared.errors import InputError, RefusalError
 from fednews.simulations import Config, Grid, benchmark, evaluate, simulate
 from fednews.simulations.data.dataset import Split
 from fednews.simulations.devices.in_process import InProcess
@@ -23,6 +23,7 @@ from fednews.simulations.methods import (
     Private,
     Query,
     ServerSide,
+    Supports,
 )
 from fednews.simulations.mind import read_split
 from fednews.simulations.training.fitting import untrained
@@ -225,3 +226,32 @@ def test_the_tutorial_runs_as_written(encoder, tmp_path, monkeypatch, fednews):
     assert re.search(r"(?s)majority-vote.*privacy +none", outputs[1])
     assert "failed" not in outputs[2]
     assert "majority-vote, my_model.py:MODEL" in Path("report/results.csv").read_text()
+
+
+@pytest.mark.parametrize("masks", [False, True])
+def test_two_noisy_sums_in_a_seeded_round_have_noise_of_their_own(small_data, encoder, masks):
+    supports = Supports(device_budgets=True, masks=True)
+    method = variant(supports=supports, client_step=lambda *_: np.zeros(500))
+    config = exact(encoder, method=method, seed=1, min_cohort=10, rounds=2, masks=masks)
+    _, server = started(read_split(small_data / "train"), config)
+    plan = config.plan(server.readers, 500)
+    first, second = (server.noisy_sum(Query(0, step, 500), plan) for step in "ab")
+    assert np.std(first.mean - second.mean) == pytest.approx(2**0.5 * first.noise, rel=0.15)
+    with pytest.raises((InputError, RefusalError), match="budget"):
+        server.noisy_sum(Query(0, "c", 500), plan).mean  # noqa: B018
+    with pytest.raises(InputError, match="asked twice"):
+        server.noisy_sum(Query(0, "a", 500), plan)
+    assert server.secret(0).bytes(16) != server.secret(0).bytes(16)
+
+
+def test_the_manuals_subclass_of_private_changes_the_step_and_keeps_the_guarantee(
+    data, encoder, tmp_path
+):
+    page = (EXAMPLES.parent / "docs" / "methods.md").read_text("utf-8")
+    (tmp_path / "mine.py").write_text(re.search(r"(?s)```python\n(.*?)```", page)[1])
+    reports = [
+        simulate(data, tmp_path / name, exact(encoder, method=method, seed=0, trending_share=0))
+        for name, method in [("a", "private"), ("b", f"{tmp_path / 'mine.py'}:Thresholded")]
+    ]
+    assert reports[0]["privacy"] == reports[1]["privacy"]
+    assert reports[0]["metrics"] != reports[1]["metrics"]

@@ -1,6 +1,7 @@
 """The options that simulations and real servers share, and the plans that follow from them."""
 
 from collections.abc import Container
+from functools import partial
 from typing import Self
 
 from pydantic import model_validator
@@ -38,7 +39,7 @@ class Settings(HardwareOptions, PrivacyOptions, TrainingOptions, ModelOptions):
 
     def is_default(self, name: str) -> bool:
         """Whether an option has its usual value, or that of the method's and model's preset."""
-        preset = type(self)(method=self.method, model=self.model)
+        preset = type(self)(**self.model_dump(include={"method", "model", "method_options"}))
         return getattr(self, name) in (type(self).model_fields[name].default, getattr(preset, name))
 
     def refuse_unread(self, names: Container[str] | None = None) -> None:
@@ -61,37 +62,38 @@ class Settings(HardwareOptions, PrivacyOptions, TrainingOptions, ModelOptions):
 
     def plan(self, readers: int, length: int, counter_share: float = 0.0) -> Plan:
         """Return training's plan, for a roster of this size and vectors of this length."""
-        return Plan(
-            budget=self.budget,
+        return self._plan_for_cohorts(
             readers=readers,
             rounds=self.rounds,
             max_participations=self.cap,
             length=length,
             clip=self.clip,
-            tolerated_dropouts=self.tolerated_dropouts,
-            tolerated_colluders=self.tolerated_colluders,
-            min_cohort=self.min_cohort,
-            max_cohort=self.max_cohort,
-            local=self.has_local_noise,
             share=1 - self.trending_share,
             counter_share=counter_share,
         )
 
     def trending_plan(self) -> Plan:
         """Return the plan for the reserved share. Its cohorts are whoever is online."""
-        return Plan(
-            budget=self.budget,
+        return self._plan_for_cohorts(
             readers=self.min_cohort,
             rounds=self.trending.turns,
             max_participations=self.trending.turns,
             length=trending.LENGTH,
             clip=trending.CLIP,
+            share=self.trending_share,
+        )
+
+    @property
+    def _plan_for_cohorts(self) -> partial[Plan]:
+        """What training and trending share: the budget, and the terms of a cohort."""
+        return partial(
+            Plan,
+            budget=self.budget,
             tolerated_dropouts=self.tolerated_dropouts,
             tolerated_colluders=self.tolerated_colluders,
             min_cohort=self.min_cohort,
             max_cohort=self.max_cohort,
             local=self.has_local_noise,
-            share=self.trending_share,
         )
 
     def describe_trending(self) -> dict[str, float | None]:

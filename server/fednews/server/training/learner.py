@@ -88,7 +88,7 @@ class Learner:
             return news.default.head.weight.double() @ self._coupling
         return news.vectors(self._encoded, self.publication.epoch.directions).double().T @ self.lift
 
-    def step(self, gradient: NDArray[np.float64], noise: float, done: float) -> None:
+    def step(self, gradient: NDArray[np.floating], noise: float, done: float) -> None:
         """Descend the mean gradient, whose noise has this standard deviation.
 
         The step is smaller the larger the noise, and the larger the share of rounds `done`.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fednews.shared.errors import InputError
 from fednews.shared.privacy.mechanism import Mechanism
 from fednews.shared.protocol.rounds import NoisySum
 
@@ -47,6 +48,11 @@ class PooledSum:
     @property
     def mean(self) -> NDArray[np.float64]:
         """The mean vector, in which every device counts once, whatever it clicked."""
+        if not self.devices:
+            raise InputError(
+                "a noisy sum has no mean, because no device is in it: too many dropped out, or "
+                "their budgets are spent. Each sum uses one of a reader's max_participations"
+            )
         return self.total / self.devices
 
     @property

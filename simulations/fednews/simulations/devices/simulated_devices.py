@@ -21,6 +21,7 @@ from fednews.shared.privacy.plan import Cohort
 from fednews.shared.privacy.randomness import Randomness
 from fednews.shared.protocol.rounds import (
     GRADIENT,
+    TRENDS,
     NoisySum,
     PlainSum,
     Query,
@@ -89,7 +90,8 @@ class SimulatedDevices:
         heard = {device: data for device, data in requests.messages.items() if stays[device]}
 
         def noise_of(device: int) -> Randomness:
-            return self._randomness("share", requests.number, self.own[device])
+            assert requests.query
+            return self._noise(requests.query, "share", requests.number, self.own[device])
 
         return self.devices.answer(replace(requests, messages=heard), noise_of)
 
@@ -103,7 +105,7 @@ class SimulatedDevices:
         devices = self._staying(query, charged)
         with self._draws(query.number, index, self.own.start):
             total = self._clipped_sum(query, devices, cohort.mechanism.clip)
-        noise = self._randomness(query.number, index, self.own.start)
+        noise = self._noise(query, query.number, index, self.own.start)
         return NoisySum(cohort.mechanism.privatise_sum(total, len(devices), noise), len(devices))
 
     def _clipped_sum(self, query: Query, devices: Readers, clip: float) -> NDArray[np.float64]:
@@ -169,6 +171,12 @@ class SimulatedDevices:
         draws = Randomness.for_simulation(seed, "dropouts", number).uniform(self.own.stop)
         draws = draws[self.own.start :]
         return np.where(draws < rate, np.floor(STAGES_TO_UPLOAD * draws / rate), np.inf)
+
+    def _noise(self, query: Query, *use: object) -> Randomness:
+        """A method may ask for several steps in one round, and their noise must not cancel."""
+        if query.step in (GRADIENT, TRENDS):
+            return self._randomness(*use)
+        return self._randomness(*use, query.step)
 
     def _randomness(self, *use: object) -> Randomness:
         return Randomness.for_simulation(self.config.seed, *use)

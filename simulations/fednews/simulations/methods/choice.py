@@ -120,6 +120,8 @@ class MethodSettings(OwnMethodOptions, BuiltInOptions, Settings):  # type: ignor
             if not _reads(self.method_class, name):
                 others = ", ".join(each.name for each in METHODS.values() if _reads(each, name))
                 reasons[name] = f"{self.method_class.name} does not read it, only {others}"
+                if is_address(self.method):
+                    reasons[name] += ". If it should, list the option in its `reads`"
         return reasons
 
 

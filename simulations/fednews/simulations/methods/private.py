@@ -15,6 +15,7 @@ from fednews.simulations.methods.method import (
     Method,
     PrivacyStatement,
     Supports,
+    Total,
     Traffic,
     Trust,
 )
@@ -63,8 +64,16 @@ class Private(Method):
         """Ask the readers whose turn it is for a noisy sum of gradients, and step on its mean."""
         pooled = server.noisy_sum(self._query(number), self.plan)
         if pooled.devices:
-            self.learner.step(pooled.mean, pooled.noise, done=number / self.config.rounds)
+            gradient = self.refine(server, pooled.mean, pooled.noise)
+            self.learner.step(gradient, pooled.noise, done=number / self.config.rounds)
         return pooled.devices
+
+    def refine(self, server: ServerSide, mean: Total, noise: float) -> Total:
+        """Return the gradient to step on. A subclass may do anything here at no cost in privacy.
+
+        `noise` is the standard deviation of the noise on each value of the `mean` gradient.
+        """
+        return mean
 
     def privacy(self, server: ServerSide) -> PrivacyStatement:
         """Return the plan's guarantee, which covers training and trending together."""

@@ -61,6 +61,8 @@ class ServerSide:
         self.transport = transport
         # The method's own numbers and arrays. Those that `start` sets are kept in checkpoints.
         self.state: dict[str, Any] = {}
+        self._secrets: dict[int, Randomness] = {}
+        self._asked: set[tuple[object, ...]] = set()
 
     @property
     def readers(self) -> int:
@@ -100,12 +102,18 @@ class ServerSide:
         return np.sort(draws.choice(self.readers, count, replace=False))
 
     def secret(self, number: int) -> Randomness:
-        """Return a round's cryptographic stream, for sampling and noise. Ask once in a round."""
-        return Randomness.for_simulation(self.config.seed, self.config.method_class.name, number)
+        """Return a round's cryptographic stream, for sampling and noise."""
+        # Under a seed, a second stream for the round would repeat the first.
+        if number not in self._secrets:
+            name = self.config.method_class.name
+            self._secrets[number] = Randomness.for_simulation(self.config.seed, name, number)
+        return self._secrets[number]
 
     def plain_sum(self, query: Query, readers: Readers) -> PlainSum:
         """Return the sum of these readers' `client_step`. A reader is asked at most once."""
-        return self.transport.gather(query, np.unique(readers))
+        members = np.unique(readers)
+        self._refuse_repeat(query, members[:1].tobytes())
+        return self.transport.gather(query, members)
 
     def noisy_sum(
         self, query: Query, plan: Plan, groups: Iterable[Readers] | None = None
@@ -114,7 +122,18 @@ class ServerSide:
 
         It is over these cohorts, or else over the readers whose turn it is in the plan.
         """
+        self._refuse_repeat(query)
         return SumRequest(query, plan).ask(self.transport, groups)
+
+    def _refuse_repeat(self, query: Query, *others: object) -> None:
+        """Under a seed, clients' noise follows from the query's number and step."""
+        key = (query.number, query.step, *others)
+        if key in self._asked:
+            raise InputError(
+                f"the step {query.step!r} was asked twice with the number {query.number}, so its "
+                "noise could cancel; give each query its round's number, and a step of its own"
+            )
+        self._asked.add(key)
 
     def tensors(self) -> dict[str, Tensor]:
         """Return all that a checkpoint must keep."""
