@@ -69,7 +69,12 @@ def of_method(options, data, hardware):
     server = ServerSide(recommender, encoded, config, InProcess.of(log, config))
     method = config.method_class(config)
     set_up, _ = seconds(method.start, server)
-    rounds = [seconds(method.server_step, server, number)[0] for number in range(2)]
+
+    def one_round(number):
+        method.wait_for_round(server, number)
+        method.server_step(server, number)
+
+    rounds = [seconds(one_round, number)[0] for number in range(2)]
     return {"set_up_seconds": round(set_up, 1), "round_seconds": round(rounds[1], 2)}
 
 

@@ -79,7 +79,7 @@ def write_runs(folder):
     simulate(data, folder / "careless-run", exact(encoder, **options, **careless))
 
     def stop_before_round_two(transport, round_):
-        if round_.number == 2:
+        if round_.query.number == 2:
             raise KeyboardInterrupt
 
     with (

@@ -89,7 +89,7 @@ def test_a_run_resumes_and_ends_where_the_cpus_does(
     assert not gpu.is_started
 
     def stop_before_the_last_round(_, round_):
-        if round_.number:
+        if round_.query.number:
             raise KeyboardInterrupt
 
     config = config_of(encoder, "private", **options)

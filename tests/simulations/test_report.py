@@ -129,7 +129,8 @@ def test_killed_and_restarted_on_ray_gives_the_same_numbers(report, data, tmp_pa
 
 
 def test_no_change_is_served_a_stale_cell(data, encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr("fednews.simulations.report.folder.compose", lambda *_: ({}, {}))
+    summary = {"answers": [], "audit": None, "failed_cells": 0}
+    monkeypatch.setattr("fednews.simulations.report.folder.compose", lambda *_: ({}, summary))
     monkeypatch.setattr(Study, "compute", lambda *_: Result())
     data, encoder = (shutil.copytree(p, tmp_path / n) for p, n in [(data, "d"), (encoder, "e")])
 

@@ -24,7 +24,7 @@ def interrupt(monkeypatch, method, number):
 
     def stop(self, round_):
         result = original(self, round_)
-        if round_.number == number:
+        if round_.query.number == number:
             raise KeyboardInterrupt
         return result
 

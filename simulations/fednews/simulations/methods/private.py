@@ -56,13 +56,13 @@ class Private(Method):
         server.transport.publish(self.learner.publication)
 
     def wait_for_round(self, server: ServerSide, number: int) -> None:
-        """Real nodes may be away, and a round without enough of them would waste its charge."""
-        if server.transport.deployed:
-            server.transport.wait_for(Round(self._query(number), self.plan.cohorts(number)))
+        """Prepare the round's query, and wait for real nodes, whose absence would waste it."""
+        self.query = Query.for_gradient(number, self.learner.device_weights())
+        server.transport.wait_for(Round(self.query, self.plan.cohorts(number)))
 
     def server_step(self, server: ServerSide, number: int) -> int:
         """Ask the readers whose turn it is for a noisy sum of gradients, and step on its mean."""
-        pooled = server.noisy_sum(self._query(number), self.plan)
+        pooled = server.noisy_sum(self.query, self.plan)
         if pooled.devices:
             gradient = self.refine(server, pooled.mean, pooled.noise)
             self.learner.step(gradient, pooled.noise, done=number / self.config.rounds)
@@ -93,6 +93,3 @@ class Private(Method):
             bytes_per_round=4 * self.plan.length + protocol,
             bytes_once=self.learner.publication.epoch.size,
         )
-
-    def _query(self, number: int) -> Query:
-        return Query.for_gradient(number, self.learner.device_weights())
