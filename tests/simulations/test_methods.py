@@ -15,13 +15,11 @@ from fednews.shared.errors import InputError
 from fednews.shared.protocol.rounds import Query
 from fednews.simulations.config import Config
 from fednews.simulations.devices.examples import Examples
-from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.methods import efficient_fedrec
 from fednews.simulations.mind import read_split
 from fednews.simulations.simulation import simulate
-from fednews.simulations.training.fitting import untrained
-from fednews.simulations.training.server_side import ServerSide, flatten
-from scenes import CPU, emptied, exact, without_clicks
+from fednews.simulations.training.server_side import flatten
+from scenes import CPU, emptied, exact, started, without_clicks
 
 SMALL = {"max_history": 6, "max_impressions": 3, "layer_dropout": 0, "seed": 0}
 
@@ -31,13 +29,8 @@ def log(small_data):
     return emptied(read_split(small_data / "train"), reader=3)
 
 
-def started(log, encoder, **options):
-    """Return a method and its server, ready for the first round."""
-    config = exact(encoder, **SMALL | options)
-    server = ServerSide(*untrained(log.articles, config, CPU), config, InProcess.of(log, config))
-    method = config.method_class(config)
-    method.start(server)
-    return method, server
+def started_small(log, encoder, **options):
+    return started(log, exact(encoder, **SMALL | options))
 
 
 def central_gradient(server, log, readers):
@@ -65,7 +58,7 @@ def test_the_split_gradient_is_that_of_end_to_end_backpropagation(
     log, encoder, monkeypatch, masks, kept, tolerance
 ):
     monkeypatch.setattr(efficient_fedrec, "KEPT_VALUES", kept)
-    method, server = started(
+    method, server = started_small(
         log, encoder, method="efficient-fedrec", encoder_layers=2, group_size=8, masks=masks
     )
     expected, union = central_gradient(server, log, server.sample(0, 8))
@@ -78,7 +71,7 @@ def test_the_split_gradient_is_that_of_end_to_end_backpropagation(
 
 
 def test_fedrec_without_clip_or_noise_takes_one_central_step(log, encoder):
-    method, server = started(
+    method, server = started_small(
         log, encoder, method="fedrec", coordinate_clip=math.inf, laplace_scale=0, sample_rate=0.4
     )
     before = flatten(trainable(server.recommender))
@@ -93,7 +86,9 @@ def test_fedrec_clips_each_value_then_adds_laplace_noise_and_reports_the_compose
     log, encoder
 ):
     def upload(**options):
-        method, server = started(log, encoder, method="fedrec", coordinate_clip=1e-4, **options)
+        method, server = started_small(
+            log, encoder, method="fedrec", coordinate_clip=1e-4, **options
+        )
         weights = flatten(trainable(server.recommender))
         total = server.transport.gather(
             Query(0, "update", len(weights) + 1, weights), np.array([0])
@@ -115,7 +110,7 @@ def test_central_dp_samples_at_its_rate_and_adds_the_noise_that_an_outside_accou
     small_data, encoder, tmp_path
 ):
     log = read_split(without_clicks(small_data, tmp_path / "data") / "train")
-    method, server = started(log, encoder, method="central-dp", rounds=40, directions=8)
+    method, server = started_small(log, encoder, method="central-dp", rounds=40, directions=8)
     sizes, noise, gather = [], [], server.transport.gather
     server.transport.gather = lambda query, asked: sizes.append(len(asked)) or gather(query, asked)
     for number in range(40):
@@ -134,7 +129,7 @@ def test_central_dp_samples_at_its_rate_and_adds_the_noise_that_an_outside_accou
 @pytest.mark.parametrize("steps", [1, 3])
 def test_a_central_dp_update_is_local_descent_and_is_clipped(log, encoder, steps):
     def update(clip):
-        _, server = started(log, encoder, method="central-dp", local_steps=steps, clip=clip)
+        _, server = started_small(log, encoder, method="central-dp", local_steps=steps, clip=clip)
         start = flatten(trainable(server.recommender))
         query = Query(0, "update", len(start), start)
         return server, start, server.plain_sum(query, np.array([0])).total

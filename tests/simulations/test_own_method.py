@@ -22,22 +22,13 @@ from fednews.simulations.methods import (
     PrivacyStatement,
     Private,
     Query,
-    ServerSide,
     Supports,
 )
 from fednews.simulations.mind import read_split
-from fednews.simulations.training.fitting import untrained
-from scenes import CPU, emptied, exact, report_of, trained_weights, without_clicks
+from scenes import emptied, exact, report_of, started, trained_weights, without_clicks
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ADAPTIVE = f"{EXAMPLES / 'own_method.py'}:AdaptiveClipping"
-
-
-def started(log, config):
-    server = ServerSide(*untrained(log.articles, config, CPU), config, InProcess.of(log, config))
-    method = config.method_class(config)
-    method.start(server)
-    return method, server
 
 
 def test_the_examples_noise_gives_its_epsilon_by_an_outside_accountant(

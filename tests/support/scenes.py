@@ -14,15 +14,25 @@ from fednews.server.recommending.news_model import Encoded
 from fednews.server.recommending.recommender import Recommender
 from fednews.server.training.learner import Learner
 from fednews.simulations.config import Config
+from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.log import Log
 from fednews.simulations.training.fitting import untrained
+from fednews.simulations.training.server_side import ServerSide
 
 CPU = Hardware.choose("cpu", "fp32")
 
 
 def exact(encoder, **options):
     return Config(**{"encoder": encoder, "device": "cpu", "precision": "fp32"} | options)
+
+
+def started(log, config):
+    """Return a method and its server, ready for the first round."""
+    server = ServerSide(*untrained(log.articles, config, CPU), config, InProcess.of(log, config))
+    method = config.method_class(config)
+    method.start(server)
+    return method, server
 
 
 def make_plan(readers=1000, length=200, **options):
