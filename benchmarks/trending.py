@@ -13,8 +13,8 @@ from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
 from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.generator import generate
+from fednews.simulations.replay.walk import replay
 from fednews.simulations.scoring.metrics import per_impression
-from fednews.simulations.scoring.replay import replay
 from fednews.simulations.scoring.scores import score
 from fednews.simulations.training.fitting import fit, untrained
 

@@ -14,6 +14,7 @@ from fednews.simulations.article_files import read_article_file
 from fednews.simulations.generator import generate
 from fednews.simulations.mind import read_news
 from local_gateway import serving
+from local_helper import helping
 from scenes import fold_catalogue
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -102,3 +103,9 @@ def mind():
     if not os.environ.get("FEDNEWS_MIND"):
         pytest.skip("FEDNEWS_MIND names no folder of real MIND data")
     return Path(os.environ["FEDNEWS_MIND"])
+
+
+@pytest.fixture
+def helper(tmp_path):
+    with helping(tmp_path / "helper") as running:
+        yield running

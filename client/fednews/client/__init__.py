@@ -10,7 +10,7 @@ from fednews.shared.gateway.bundle import Article
 
 if TYPE_CHECKING:
     from fednews.client.client import Client
-    from fednews.client.federation.participation import Outcome
+    from fednews.client.federation.outcome import Outcome
 
 __all__ = [
     "Article",

@@ -1,24 +1,24 @@
 """`Client`, through which an app ranks articles, records clicks and takes part in training."""
 
 import hashlib
-import logging
 import math
 import os
-import random
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from numbers import Number
 from pathlib import Path
 from typing import Self
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
+from fednews.client.federation.background import Report, call_for_cohorts, upload_on_timer
 from fednews.client.federation.connection import Connection, Transfer
 from fednews.client.federation.fixed_time import on_time
-from fednews.client.federation.participation import OPTED_OUT, Outcome, Participation
+from fednews.client.federation.outcome import OPTED_OUT, Outcome
+from fednews.client.federation.participation import Participation
+from fednews.client.federation.uploading import upload_once
 from fednews.client.feed.history import History
 from fednews.client.feed.onnx_graph import Stop
 from fednews.client.feed.published_model import (
@@ -38,17 +38,17 @@ from fednews.shared.errors import InputError, NetworkError, RefusalError, Storag
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.gateway.bundle import Article
 from fednews.shared.gateway.calls import MAX_WAIT_SECONDS
+from fednews.shared.protocol.pacing import COHORT_SECONDS, UPLOAD_SECONDS
+from fednews.shared.protocol.trending import phase_of
 from fednews.shared.storage.database import Database
 
 MAX_SHOWN = 10_000
 MAX_ID_LENGTH = 1000
 MAX_FEED = 1000
-LONGEST_PAUSE = 6 * 3600.0
 LONGEST_INTERVAL = 365 * 86_400.0
 # Erasing old clicks and choosing vectors to keep always takes this long, as the server sees it.
 TIDY_SECONDS = 0.2
 Articles = Iterable[Article | str]
-log = logging.getLogger("fednews")
 
 
 class Client:
@@ -222,8 +222,9 @@ class Client:
         self._sync()
 
     def participate(self, wait: float = 60.0) -> Outcome:
-        """Sync, and join one round or one window of trending, if a cohort forms within `wait`.
+        """Sync, and join one round or one window of trending.
 
+        With a helper, that is one upload. Otherwise a cohort must form within `wait` seconds.
         Call it on a schedule, never because of a click: the server sees when a device calls.
         """
         wait = positive_number("wait", wait, MAX_WAIT_SECONDS)
@@ -236,6 +237,12 @@ class Client:
             return Outcome("idle", OPTED_OUT)
         if not device.token_hash:
             return Outcome("refused", "this device is not enrolled; it needs a token")
+        if self.policy.helper:
+            return upload_once(self._store, self.policy, self._online(), published, notice)
+        if notice.HasField("sealing_key"):
+            return Outcome(
+                "refused", "the server takes one-shot uploads; the policy pins no helper"
+            )
         return self._join_an_offer(notice, published, device, wait)
 
     def recall(self, personal: bool = True) -> None:
@@ -257,20 +264,26 @@ class Client:
             self._move_to((manifest, model), published)
             self._tidy()
 
-    def start(self, every: float = 900.0, report: Callable[[Outcome], None] | None = None) -> None:
-        """Sync and participate in the background, about `every` seconds apart, until `close`."""
-        connection = self._online()
+    def start(self, every: float | None = None, report: Report | None = None) -> None:
+        """Sync and participate in the background, until `close`.
+
+        With a helper, it uploads exactly `every` 60 seconds. Otherwise it pauses for about 900.
+        """
+        closed = self._online().closed
+        if every is None:
+            every = UPLOAD_SECONDS if self.policy.helper else COHORT_SECONDS
         every = positive_number("every", every, LONGEST_INTERVAL)
         if report is not None and not callable(report):
             raise InputError(f"report must be a function, not {report!r}")
         if self._background:
             raise InputError("a client can be started only once")
-        self._background = threading.Thread(
-            target=self._participate_until_closed,
-            args=(connection.closed, every, report),
-            name="fednews",
-            daemon=True,
-        )
+        loop = partial(call_for_cohorts, self.participate, closed, every, report)
+        if self.policy.helper:
+            phase = phase_of(self._device().public_key)
+            loop = partial(
+                upload_on_timer, self.sync, self.participate, closed, every, phase, report
+            )
+        self._background = threading.Thread(target=loop, name="fednews", daemon=True)
         self._background.start()
 
     def _join_an_offer(
@@ -304,36 +317,6 @@ class Client:
                 self._joined[type(offer)] = round_key
                 break
         return outcome
-
-    def _participate_until_closed(
-        self, closed: threading.Event, every: float, report: Callable[[Outcome], None] | None
-    ) -> None:
-        """Run the background thread. The pause doubles while the server cannot be reached."""
-        wait = min(max(every, 60), MAX_WAIT_SECONDS)
-        longest_pause = max(every, min(16 * every, LONGEST_PAUSE))
-        pause = every
-        while True:
-            outcome = self._participate_safely(wait)
-            pause = min(2 * pause, longest_pause) if outcome.status == "offline" else every
-            # Set before the app's code runs, which may take a time that depends on clicks.
-            due = time.monotonic() + pause * random.uniform(0.75, 1.25)
-            if report and not closed.is_set():
-                try:
-                    report(outcome)
-                except Exception:
-                    log.exception("The function that was given as report failed")
-            if closed.wait(due - time.monotonic()):
-                return
-
-    def _participate_safely(self, wait: float) -> Outcome:
-        """Turn any failure into an outcome, since nothing would start the thread again."""
-        try:
-            return self.participate(wait)
-        except StorageError as error:
-            return Outcome.of(error)
-        except Exception as error:
-            log.exception("Taking part failed")
-            return Outcome.of(error)
 
     def _sync(self) -> tuple[pb.Notice, PublishedModel]:
         """Bring the store up to the server's notice, and return that and the model it names.
@@ -394,8 +377,7 @@ class Client:
             return
         token_hash = hashlib.sha256(self._token.encode()).digest()
         if token_hash != device.token_hash:
-            identity = Ed25519PrivateKey.from_private_bytes(device.identity).public_key()
-            self._online().enrol(self._token, identity.public_bytes_raw())
+            self._online().enrol(self._token, device.public_key)
             with self._store.writing() as db:
                 db.execute("UPDATE device SET token_hash = ?", (token_hash,))
 

@@ -44,4 +44,5 @@ def trusted_time(db: sqlite3.Connection) -> float:
 def _redate_after_false_leap(db: sqlite3.Connection, leap: float, now: float) -> None:
     """Move what was dated after the leap back to now, or it would outlive its retention."""
     db.execute("UPDATE impressions SET time = ? WHERE time >= ?", (now, leap))
+    db.execute("UPDATE clicks SET clicked_at = ? WHERE clicked_at >= ?", (now, leap))
     db.execute("UPDATE device SET trended = min(trended, ?)", (now,))

@@ -5,6 +5,8 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
 from fednews.shared.storage.database import Database
 
 _APPLICATION_ID = int.from_bytes(b"fnws")
@@ -41,6 +43,23 @@ _FORMAT_3 = [
     # To find a list that is recorded again.
     "CREATE INDEX impressions_by_start ON impressions (substr(shown, 1, 40))",
 ]
+_FORMAT_4 = [
+    "ALTER TABLE clicks ADD COLUMN clicked_at REAL",
+    "UPDATE clicks SET clicked_at = (SELECT time FROM impressions WHERE id = impression)",
+    # Whether the vector was zeros, because uploads had already used the budget.
+    "ALTER TABLE charges ADD COLUMN blank INTEGER NOT NULL DEFAULT 0",
+    # See ledger/uploads.py. Each upload changes one row of each, even if it is all zeros.
+    """CREATE TABLE upload_days (
+        day INTEGER PRIMARY KEY, renyi_order INTEGER NOT NULL, renyi REAL NOT NULL,
+        rounds INTEGER NOT NULL, windows INTEGER NOT NULL, uploads INTEGER NOT NULL)""",
+    """CREATE TABLE open_tasks (
+        id BLOB PRIMARY KEY, kind INTEGER NOT NULL, closes INTEGER NOT NULL, norms REAL NOT NULL,
+        uploads INTEGER NOT NULL)""",
+    """CREATE TABLE upload_pace (
+        kind INTEGER PRIMARY KEY, closed INTEGER NOT NULL DEFAULT 0,
+        full REAL NOT NULL DEFAULT 0, last REAL NOT NULL DEFAULT 0)""",
+    "INSERT INTO upload_pace (kind) VALUES (0), (1)",
+]
 
 
 @dataclass(frozen=True)
@@ -56,6 +75,11 @@ class DeviceRecord:
     trends: bytes
     trended: float  # impressions up to this time have gone into trending
 
+    @property
+    def public_key(self) -> bytes:
+        """The identity by which the server knows the device."""
+        return Ed25519PrivateKey.from_private_bytes(self.identity).public_key().public_bytes_raw()
+
     @classmethod
     def read(cls, db: sqlite3.Connection) -> "DeviceRecord":
         """Return the row as this transaction sees it."""
@@ -66,5 +90,5 @@ def open_store(path: Path) -> Database:
     """Open a reader's store, upgrading an old one, or create it with a new identity key."""
     store = Database(path.absolute(), "reader's store")
     first_row = f"INSERT INTO device (identity) VALUES (x'{os.urandom(32).hex()}')"
-    store.prepare({2: [*_FORMAT_2, first_row], 3: _FORMAT_3}, _APPLICATION_ID)
+    store.prepare({2: [*_FORMAT_2, first_row], 3: _FORMAT_3, 4: _FORMAT_4}, _APPLICATION_ID)
     return store

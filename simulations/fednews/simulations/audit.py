@@ -1,24 +1,22 @@
-"""An attack on our own mechanism, which shows an ε that it cannot be below.
+"""Attacks on our own mechanism, which show an ε that it cannot be below.
 
-A canary joins all the rounds that its ledger allows, with no data or with a huge vector. The server
-has as many dropouts and colluders as the plan tolerates, and knows every other reader's data. What
-tells the two worlds apart bounds ε from below (Jagielski, Ullman and Oprea, 2020).
+A canary joins all that its ledger allows, with no data or with a huge vector. The attacker knows
+every other reader's data, and all the noise that the guarantee does not count on. What tells the
+two worlds apart bounds ε from below (Jagielski, Ullman and Oprea, 2020).
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv
 
-from fednews.client.ledger.in_memory import Ledger
 from fednews.shared.errors import InputError
 from fednews.shared.privacy.accounting import require_small_delta
-from fednews.shared.privacy.mechanism import Mechanism
-from fednews.shared.privacy.randomness import Randomness
 from fednews.shared.progress import Progress, silent
+from fednews.simulations.auditing import cohorts, uploads
+from fednews.simulations.auditing.canary import LENGTH, Floats, Release
 from fednews.simulations.config import Config
 from fednews.simulations.results import AuditResult
 
@@ -26,10 +24,15 @@ CONFIDENCE = 0.95
 TRIALS = 100_000
 MAX_TRIALS = 5_000_000
 MAX_DRAWS = 10**11
-# Values in which the canary has nothing would only add noise that the server ignores.
-LENGTH = 2
-CANARY_CLIPS = 100
-Floats = NDArray[np.float64]
+
+
+class _Finding(NamedTuple):
+    """What one attack shows."""
+
+    bound: float
+    true: int  # trials in which it found the canary
+    false: int  # and in which it raised a false alarm
+    releases: list[Release]
 
 
 def audit(
@@ -42,33 +45,46 @@ def audit(
     require_small_delta(config.delta)
     if not 100 <= trials <= MAX_TRIALS:
         raise InputError(f"trials must be from 100 to {MAX_TRIALS:,}, not {trials:,}")
-    turns = list(_turns(config))
-    rehearsals = trials // 4
-    if 2 * (trials + rehearsals) * sum(each.honest for each in turns) * LENGTH > MAX_DRAWS:
+    attacks = uploads.attacks(config) if config.uses_helper else cohorts.attacks(config)
+    noises = sum(release.noises for releases in attacks.values() for release in releases)
+    if 2.5 * trials * noises * LENGTH > MAX_DRAWS:
         raise InputError("this audit would take hours: lower trials, rounds or min_cohort")
 
-    evidence = np.zeros((3, 2, rehearsals + trials))  # by test, then without and with the canary
-    for number, mechanism in enumerate(progress(turns, "Auditing")):
-        for present in (False, True):
-            evidence[:, int(present)] += _observe(
-                mechanism, number, present, trials=evidence.shape[-1], seed=config.seed
-            )
-    test, threshold = _choose(evidence[..., :rehearsals], config.delta)
-    false, true = (evidence[test, :, rehearsals:] > threshold).sum(1).tolist()
-    bound = float(lower_bound(np.array(true), np.array(false), trials, config.delta))
+    confidence = 1 - (1 - CONFIDENCE) / len(attacks)  # so that it holds for the best of them
+    findings = {
+        name: _attack(releases, trials, config.delta, confidence, progress)
+        for name, releases in attacks.items()
+    }
+    best = max(findings.values(), key=lambda finding: finding.bound)
     return {
         "epsilon": config.epsilon,
         "delta": config.delta,
-        "epsilon_lower_bound": bound,
+        "aggregation": config.aggregation,
+        "epsilon_lower_bound": best.bound,
+        "by_attack": {name: finding.bound for name, finding in findings.items()},
         "confidence": CONFIDENCE,
-        "violated": bound > config.epsilon,
+        "violated": best.bound > config.epsilon,
         "trials": trials,
-        "participations": len(turns),
-        "cohort": turns[0].cohort,
-        "devices_with_hidden_noise": turns[0].honest,
-        "true_positive_rate": true / trials,
-        "false_positive_rate": false / trials,
+        "participations": len(best.releases),
+        "cohort": None if config.uses_helper else config.min_cohort,
+        "devices_with_hidden_noise": None if config.uses_helper else best.releases[0].noises,
+        "true_positive_rate": best.true / trials,
+        "false_positive_rate": best.false / trials,
     }
+
+
+def _attack(
+    releases: list[Release], trials: int, delta: float, confidence: float, progress: Progress
+) -> _Finding:
+    rehearsals = trials // 4
+    evidence = np.zeros((1, 2, rehearsals + trials))  # by test, then without and with the canary
+    for release in progress(releases, "Auditing"):
+        worlds = [release.observe(present, rehearsals + trials) for present in (False, True)]
+        evidence = evidence + np.stack(worlds, axis=1)
+    test, threshold = _choose(evidence[..., :rehearsals], delta)
+    false, true = (evidence[test, :, rehearsals:] > threshold).sum(1).tolist()
+    bound = float(lower_bound(np.array(true), np.array(false), trials, delta, confidence))
+    return _Finding(bound, true, false, releases)
 
 
 def lower_bound(
@@ -87,37 +103,6 @@ def lower_bound(
     most_false = np.where(false < trials, betaincinv(false + 1, trials - false, 1 - risk), 1)
     bounds: Floats = np.log(np.maximum((least_true - delta) / most_false, 1))
     return bounds
-
-
-def _turns(config: Config) -> Iterator[Mechanism]:
-    """Offer the canary its cap of rounds, then more windows or rounds than its ledger allows."""
-    cap = config.cap
-    training = config.plan(math.ceil(config.min_cohort * config.rounds / cap), LENGTH)
-    other = replace(config.trending_plan(), length=LENGTH) if config.trending_share else training
-    ledger = Ledger(config.budget, 1)
-    for plan, offers in [(training, cap), (other, cap + 2 * other.max_participations)]:
-        mechanism = plan.calibrate(config.min_cohort)
-        for _ in range(offers):
-            if len(ledger.charge(np.zeros(1, np.int64), mechanism)):
-                yield mechanism
-
-
-def _observe(
-    mechanism: Mechanism, number: int, present: bool, trials: int, seed: int | None
-) -> Floats:
-    """Return the evidence of three tests in one round's sum, less the colluders' uploads."""
-    direction = np.full(LENGTH, (-1) ** number / math.sqrt(LENGTH))
-    nothing = np.zeros((trials, LENGTH))
-    canary = nothing + CANARY_CLIPS * mechanism.clip * direction if present else nothing
-    total = np.zeros((trials, LENGTH), np.int64)
-    for device in range(mechanism.honest):
-        randomness = Randomness.for_simulation(seed, "audit", number, present, device)
-        total += mechanism.privatise(nothing if device else canary, randomness)
-    likelihood = total @ direction * mechanism.sensitivity / mechanism.guaranteed_variance
-    # The sign alternates, so noise that a device repeats cancels over the first two rounds. And
-    # devices that all draw the same noise leave a multiple of their number.
-    of_first_two = likelihood if number < 2 else np.zeros(trials)
-    return np.stack([likelihood, of_first_two, (total % mechanism.honest).any(1)])
 
 
 def _choose(evidence: Floats, delta: float) -> tuple[int, float]:

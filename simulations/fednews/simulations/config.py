@@ -8,6 +8,7 @@ from pydantic import Field
 
 from fednews.server.config.model import NO_CONTENT, OWN_VECTORS
 from fednews.server.config.presets import DEFAULT_MODELS
+from fednews.server.config.settings import NO_COHORTS, NO_UPLOADS
 from fednews.shared.catalogue import Articles
 from fednews.shared.configuration.options import Options
 from fednews.shared.errors import InputError
@@ -31,8 +32,28 @@ class SimulationOptions(Options):
     dropout_rate: float = Field(
         0.0, ge=0, le=1, description="The chance that a simulated device drops out of a round."
     )
+    attackers: float = Field(
+        0.0,
+        ge=0,
+        lt=1,
+        description="The share of devices that send the worst that the aggregation admits.",
+    )
     masks: bool = Field(
-        False, description="Whether simulated devices run secure aggregation. Real nodes always do."
+        False, description="Whether simulated cohorts run secure aggregation. Real nodes always do."
+    )
+    proofs: bool = Field(
+        False, description="Whether simulated uploads are really shared, sealed and verified."
+    )
+    availability: Literal["always", "visits"] = Field(
+        "always",
+        description="When devices are online in replay: always, as a background app is, or only "
+        "during the log's visits.",
+    )
+    linger: float = Field(
+        30.0,
+        ge=0,
+        le=86_400,
+        description="The seconds for which a visit goes on after its last click.",
     )
     grow: bool = Field(
         True,
@@ -60,7 +81,12 @@ class Config(SimulationOptions, PrecisionOptions, MethodSettings, DataOptions):
 
     def unread(self) -> dict[str, str]:
         """Return the options that would change nothing under these settings, each with why."""
-        return self.method_class.unread(self) | super().unread()
+        reasons = {"masks": NO_COHORTS} if self.uses_helper else {"proofs": NO_UPLOADS}
+        if self.availability == "always":
+            reasons["linger"] = "availability is always"
+        if not self.trending_share:
+            reasons |= dict.fromkeys(["availability", "linger"], "there is no trending")
+        return reasons | self.method_class.unread(self) | super().unread()
 
     def for_catalogue(self, articles: Articles) -> "Config":
         """Return the options for what these articles have: titles, own vectors or neither."""
@@ -88,7 +114,9 @@ class Config(SimulationOptions, PrecisionOptions, MethodSettings, DataOptions):
         method = self.method_class
         if not method.supports.device_budgets:
             raise InputError(f"real SuperNodes accept only private and local, not {method.name}")
-        for name in ("seed", "dropout_rate", "holdout", "split_at"):
+        if self.uses_helper:
+            raise InputError("real SuperNodes aggregate in cohorts, and take no helper")
+        for name in ("seed", "dropout_rate", "attackers", "holdout", "split_at"):
             if getattr(self, name) != Config.model_fields[name].default:
                 raise InputError(f"{name} is for simulations, and these SuperNodes are real")
         return self.model_copy(update={"trending_share": 0.0})

@@ -2,6 +2,7 @@
 
 import zipfile
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -23,6 +24,7 @@ from fednews.simulations.data import cuts
 from fednews.simulations.data.dataset import Dataset, Part, Split, for_scoring
 from fednews.simulations.data.options import TABLE_OPTIONS, DataOptions
 from fednews.simulations.log import Log
+from fednews.simulations.replay.walk import replay
 from fednews.simulations.results import Evaluation, FeedMetrics, Prediction
 from fednews.simulations.run_folder import REPORT, read_config, read_report
 from fednews.simulations.scoring.feed_metrics import (
@@ -32,7 +34,6 @@ from fednews.simulations.scoring.feed_metrics import (
     distinct_ranks,
 )
 from fednews.simulations.scoring.metrics import measure
-from fednews.simulations.scoring.replay import replay
 from fednews.simulations.scoring.scores import on_their_devices, score
 
 
@@ -45,6 +46,8 @@ def evaluate(
     encoder: str | None = None,
     model: str | Architecture | None = None,
     part: str | None = None,
+    availability: str | None = None,
+    linger: float | None = None,
     progress: Progress = silent,
     **reading: Any,
 ) -> Evaluation:
@@ -52,11 +55,18 @@ def evaluate(
 
     `reading` takes the options of DataOptions, and `part` picks a data folder's train, dev or test.
     Under `static` the model is frozen. `replay` adds trends, on the budget that the run reserved.
+    It takes the run's `availability` and `linger`, unless others are given.
     """
     if protocol not in ("static", "replay"):
         raise InputError(f"protocol must be static or replay, not {protocol!r}")
     forget_changed()
-    config = _with_reserve(Path(run)) if protocol == "replay" else None
+    presence = {"availability": availability, "linger": linger}
+    config = None
+    if protocol == "replay":
+        config = Config.over(_with_reserve(Path(run)).model_dump(), None, presence)
+        config.refuse_unread([name for name, value in presence.items() if value is not None])
+    elif availability is not None or linger is not None:
+        raise InputError("availability and linger are options of the protocol replay")
     source, scored = _locate(Path(run), Path(split), part, reading)
     log = for_scoring(scored.of(source.log), Path(split))
     del source  # the rest of a divided log may be large
@@ -70,7 +80,8 @@ def evaluate(
         "negatives": "drawn" if log.drawn_negatives else "logged",
     }
     if config:
-        scores, of_trending = replay(scores, log, config, progress=progress)
+        scorer = partial(score, recommender, encoded)
+        scores, of_trending = replay(scores, scorer, log, config, progress=progress)
         result.update(of_trending)
     result.update(all_metrics(scores, log, recommender, encoded))
     result.update(break_down(scores, log, training[0] if training else None))

@@ -11,6 +11,7 @@ from fednews.server.recommending.news_model import Encoded
 from fednews.server.recommending.recommender import Recommender
 from fednews.server.training.learner import Learner
 from fednews.shared.errors import InputError
+from fednews.shared.privacy.noise import skellam
 from fednews.shared.privacy.randomness import Randomness
 from fednews.shared.progress import Progress, silent
 from fednews.shared.protocol.rounds import Query
@@ -120,15 +121,25 @@ def _sums(
     hardware = recommender.news.default.encoder.hardware
     clients = VirtualClients.on_held_vectors(log, learner.publication, hardware)
     vectors = clients.vectors(weights, targets)
-    plan = config.plan(config.min_cohort * config.rounds, len(weights))
-    mechanism = plan.calibrate(config.min_cohort)
-    hidden = replace(mechanism, share_variance=mechanism.guaranteed_variance)
-    noise = Randomness.for_simulation(config.seed, "exposure")
-    noised = hidden.privatise(np.stack([vectors] * config.cap), noise).sum(0).astype(np.float32)
+    noised = _noised(vectors, config).astype(np.float32)
     lift = learner.lift.float().cpu().numpy()
     start = len(weights) - learner.publication.epoch.directions * lift.shape[1]
     appeal = slice(start, start + lift.shape[1])
     return -vectors[:, appeal] @ lift.T, -noised[:, appeal] @ lift.T
+
+
+def _noised(vectors: NDArray[np.float32], config: Config) -> NDArray[np.generic]:
+    """Return each reader's vector from all their rounds, under only the noise that is promised."""
+    length = vectors.shape[1]
+    noise = Randomness.for_simulation(config.seed, "exposure")
+    if config.uses_helper:
+        # Rounding would only blur the vector further, and a rotation changes nothing.
+        upload = config.task_plan(config.rounds, length).mechanism
+        drawn = skellam(config.cap * upload.variance, vectors.size, noise)
+        return np.asarray(config.cap * upload.clipped(vectors) + drawn.reshape(vectors.shape))
+    mechanism = config.plan(config.min_cohort * config.rounds, length).calibrate(config.min_cohort)
+    hidden = replace(mechanism, share_variance=mechanism.guaranteed_variance)
+    return np.asarray(hidden.privatise(np.stack([vectors] * config.cap), noise).sum(0))
 
 
 def _measure(

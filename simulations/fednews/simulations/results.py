@@ -3,7 +3,7 @@
 docs/files.md explains the keys.
 """
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, TypedDict
 
 
 class Accuracy(TypedDict):
@@ -26,14 +26,24 @@ class FeedMetrics(Accuracy):
     coverage: float
 
 
-class ReplayMetrics(Accuracy):
-    """The accuracy with private trending, and how much trending there was."""
+class Trending(TypedDict, total=False):
+    """How much trending there was in a replay, on what terms, and what it found."""
 
+    hit10: float
+    aggregation: str
+    horizon: str
+    availability: str
     windows: int
     cohorts: int
     failed_cohorts: int
     contributions: int
+    uploads: int
+    upload_bytes_per_visit: int | None
     assumes: str
+
+
+class ReplayMetrics(Accuracy, Trending):
+    """The accuracy with private trending, and how much trending there was."""
 
 
 class PartOfData(TypedDict):
@@ -82,13 +92,15 @@ class RunReport(TrainingResult):
     seeded: bool
     deployed: bool
     masked: bool
+    proved: bool
+    attackers: float
     hardware: dict[str, str]
     metrics: FeedMetrics | None
     floor: FeedMetrics | None
     replay: ReplayMetrics | None
 
 
-class Evaluation(FeedMetrics):
+class Evaluation(FeedMetrics, Trending):
     """What `evaluate` returns. Only the protocol `replay` has the keys of trending."""
 
     protocol: str
@@ -96,11 +108,6 @@ class Evaluation(FeedMetrics):
     negatives: str
     by_history: dict[str, dict[str, float]]
     by_articles: dict[str, dict[str, float]] | None
-    windows: NotRequired[int]
-    cohorts: NotRequired[int]
-    failed_cohorts: NotRequired[int]
-    contributions: NotRequired[int]
-    assumes: NotRequired[str]
 
 
 class Prediction(TypedDict):
@@ -115,13 +122,15 @@ class AuditResult(TypedDict):
 
     epsilon: float
     delta: float
+    aggregation: str
     epsilon_lower_bound: float
+    by_attack: dict[str, float]
     confidence: float
     violated: bool
     trials: int
     participations: int
-    cohort: int
-    devices_with_hidden_noise: int
+    cohort: int | None
+    devices_with_hidden_noise: int | None
     true_positive_rate: float
     false_positive_rate: float
 

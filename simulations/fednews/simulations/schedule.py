@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from fednews.server.config.presets import DEFAULT_MODELS
 from fednews.shared.privacy.plan import Plan
+from fednews.shared.protocol.rounds import COUNTERS
+from fednews.shared.uploads.plan import TaskPlan
 
 if TYPE_CHECKING:
     from fednews.simulations.config import Config
@@ -30,9 +32,12 @@ def sized_for(config: Config, readers: int) -> Config:
     return config.model_copy(update=rounds)
 
 
-def training_plan(config: Config, readers: int, length: int) -> Plan:
-    """Return the plan of a simulation's rounds, for vectors of this length."""
-    return replace(config.plan(readers, length), groups=groups_by_round(config, readers))
+def training_plan(config: Config, readers: int, length: int) -> Plan | TaskPlan:
+    """Return the plan of a simulation's rounds, for gradients of this length."""
+    groups = groups_by_round(config, readers)
+    if config.uses_helper:
+        return replace(config.task_plan(readers, length + COUNTERS), groups=groups)
+    return replace(config.plan(readers, length), groups=groups)
 
 
 def groups_by_round(config: Config, readers: int) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,14 +22,15 @@ from fednews.simulations import run_folder
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset, Part
 from fednews.simulations.devices.in_process import InProcess
+from fednews.simulations.devices.transports import RemoteTransport, SimulatedTransport
 from fednews.simulations.evaluation import all_metrics, encode_for_scoring, reader_scores
 from fednews.simulations.log import Log
+from fednews.simulations.replay.walk import replay
 from fednews.simulations.results import FeedMetrics, PartOfData, RunReport
 from fednews.simulations.schedule import sized_for
 from fednews.simulations.scoring.feed_metrics import Scores
-from fednews.simulations.scoring.replay import replay
+from fednews.simulations.scoring.scores import score
 from fednews.simulations.training.fitting import check_pairing, fit, floor_of, untrained
-from fednews.simulations.training.server_side import RemoteTransport, SimulatedTransport
 
 _CONTENT = {OWN_VECTORS: "own vectors", NO_CONTENT: "none"}
 log = logging.getLogger("fednews")
@@ -79,7 +81,10 @@ def simulate(
             scores, metrics = run.score(recommender, progress)
             if config.trending_share:
                 devices = run.remote.replaying(recommender) if run.remote else None
-                _, replayed = replay(scores, run.dev, config, devices, progress)
+                scorer = partial(
+                    score, recommender, encode_for_scoring(recommender, run.dev, silent)
+                )
+                _, replayed = replay(scores, scorer, run.dev, config, devices, progress)
         report: RunReport = {
             "format": run_folder.FORMAT,
             "method": config.method_class.name,
@@ -95,6 +100,8 @@ def simulate(
             "seeded": config.seed is not None,
             "deployed": run.deployed,
             "masked": run.transport is not None and run.transport.masked,
+            "proved": config.proofs,
+            "attackers": config.attackers,
             "hardware": {"device": hardware.device.type, "precision": hardware.precision},
             "metrics": metrics,
             "floor": floor,

@@ -1,13 +1,11 @@
-"""One round, from the device's side of the gateway.
+"""One cohort, from the device's side of the gateway.
 
 The vector is computed first, in a slot of fixed length. After that nothing reads a click, so what
 is sent, and when, is the same whatever the reader did.
 """
 
 import time
-from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -15,15 +13,16 @@ from numpy.typing import NDArray
 
 from fednews.client.federation.connection import Connection, Conversation
 from fednews.client.federation.fixed_time import on_time
+from fednews.client.federation.outcome import OPTED_OUT, Outcome
 from fednews.client.feed.history import History
 from fednews.client.feed.onnx_graph import Stop
 from fednews.client.feed.published_model import PublishedModel
-from fednews.client.feed.trends import recent_examples, trend_vector
+from fednews.client.feed.trends import recent_examples, trend_reports
 from fednews.client.ledger.spending import DeviceLedger, period_start
 from fednews.client.policy import Policy
 from fednews.client.store import DeviceRecord
 from fednews.shared.aggregation.device import DeviceRound, Invitation
-from fednews.shared.errors import DismissalError, NetworkError, RefusalError, StorageError
+from fednews.shared.errors import NetworkError, RefusalError, StorageError
 from fednews.shared.gateway import calls
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.privacy.mechanism import Mechanism
@@ -32,31 +31,7 @@ from fednews.shared.protocol import trending, wire
 from fednews.shared.protocol.rounds import hash_weights
 from fednews.shared.storage.database import Database
 
-OPTED_OUT = "the reader has opted out of training"
 _LATER_REPLIES = ["sealed shares", "noised and masked vector", "neighbours' shares"]
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What came of `participate`. It never depends on clicks, and is true if it "contributed".
-
-    "dropped" was charged but did not finish. "idle", "refused" and "offline" cost nothing.
-    """
-
-    status: Literal["contributed", "dropped", "idle", "refused", "offline"]
-    reason: str = ""
-
-    def __bool__(self) -> bool:
-        return self.status == "contributed"
-
-    @classmethod
-    def of(cls, error: Exception) -> "Outcome":
-        """Return the outcome of an error that came before anything was charged."""
-        if isinstance(error, DismissalError):
-            return cls("idle", str(error))
-        if isinstance(error, NetworkError):
-            return cls("offline", str(error))
-        return cls("refused", str(error))
 
 
 class Participation:
@@ -107,9 +82,9 @@ class Participation:
             return True
         with self._store.reading() as db:
             taken = DeviceLedger(db, self._policy).windows_since(offer.horizon_began)
-        phase = trending.phase_of(self._identity.public_key().public_bytes_raw())
+        phase = trending.phase_of(self._device.public_key)
         progress = offer.progress if 0 <= offer.progress <= 1 else 1
-        return taken < trending.turns_by(progress, offer.turns, phase)
+        return bool(taken < trending.turns_by(progress, offer.turns, phase))
 
     def _take_part(self, wait: float) -> None:
         length = self._check_offer().length
@@ -162,7 +137,9 @@ class Participation:
             else:
                 examples = published.examples(history, kept)
         if isinstance(offer, pb.TrendOffer):
-            return trend_vector(published, kept, examples, offer, stop=stop)
+            reports = trend_reports(published, kept, examples, offer.published_since, stop)
+            [vector] = trending.Window(offer.window).vectors(reports).dense(1)
+            return np.asarray(vector)
         return published.model.update(published.catalogue, kept, examples, length, stop=stop)
 
     def _ask_to_join(self, server: Conversation, wait: float) -> None:
@@ -170,7 +147,7 @@ class Participation:
         if len(challenge) != calls.CHALLENGE_BYTES:
             raise RefusalError("the server sent no challenge")
         join = pb.Join(
-            identity=self._identity.public_key().public_bytes_raw(),
+            identity=self._device.public_key,
             signature=self._identity.sign(calls.signed_challenge(challenge)),
             model=self._name,
             min_cohort=self._policy.min_cohort,
@@ -193,12 +170,12 @@ class Participation:
                 raise RefusalError(OPTED_OUT)
             is_window = isinstance(self._offer, pb.TrendOffer)
             account = DeviceLedger(db, self._policy, self._period_start)
-            account.charge(mechanism, invitation.round_id, trending=is_window)
+            is_paid_for = account.charge(mechanism, invitation.round_id, trending=is_window)
             if is_window:
                 db.execute("UPDATE device SET trended = ?", (self._began,))
         self._charged = True
         erased_while_waiting = now.erasures != self._device.erasures
-        if erased_while_waiting:
+        if erased_while_waiting or not is_paid_for:
             vector = np.zeros_like(vector)
         upload = mechanism.privatise(vector, Randomness())
         return DeviceRound.join(invitation, upload, self._weights_hash, self._identity)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from fednews.client import clock
 from fednews.client.policy import DAY, Policy
@@ -30,6 +31,14 @@ class Example:
     history: list[str]  # oldest first
     candidates: list[str]
     clicked: list[bool]  # for each candidate
+
+
+class Unsent(NamedTuple):
+    """The times of the clicks that an upload to a trending task reports."""
+
+    since: float
+    lone_since: float  # for a click with nothing else to choose, which goes stale sooner
+    until: float
 
 
 class History:
@@ -78,8 +87,9 @@ class History:
         if impression is None:
             insert = "INSERT INTO impressions (time, shown) VALUES (?, ?)"
             impression = db.execute(insert, (now, terms["shown"])).lastrowid
-        rows = [(impression, article) for article in clicked if article not in already_clicked]
-        db.executemany("INSERT OR IGNORE INTO clicks (impression, article) VALUES (?, ?)", rows)
+        rows = [(impression, article, now) for article in clicked if article not in already_clicked]
+        insert = "INSERT OR IGNORE INTO clicks (impression, article, clicked_at) VALUES (?, ?, ?)"
+        db.executemany(insert, rows)
 
     @property
     def is_due_to_expire(self) -> bool:
@@ -125,21 +135,33 @@ class History:
 
     def examples(self, shape: InputShape, known: Known, since: float = 0) -> list[Example]:
         """Return the latest impressions that had both a click and a choice, cut to `shape`."""
-        return list(islice(self._examples(shape, known, since), shape.impressions))
+        every_click = Unsent(since=0, lone_since=math.inf, until=math.inf)
+        return list(islice(self._examples(shape, known, since, every_click), shape.impressions))
 
-    def _examples(self, shape: InputShape, known: Known, since: float) -> Iterator[Example]:
+    def newly_clicked(self, shape: InputShape, known: Known, unsent: Unsent) -> list[Example]:
+        """Return the latest impressions with unsent clicks, with or without a choice.
+
+        A click that was sent before is no longer among its impression's candidates.
+        """
+        since = unsent.since - SAME_IMPRESSION_SECONDS  # a click may be added for this long
+        return list(islice(self._examples(shape, known, since, unsent), shape.impressions))
+
+    def _examples(
+        self, shape: InputShape, known: Known, since: float, unsent: Unsent
+    ) -> Iterator[Example]:
         rows = self._db.execute(
-            f"SELECT impression, shown, json_group_array(article) FROM {_CLICKS}"
+            f"SELECT impression, shown, json_group_object(article, clicked_at) FROM {_CLICKS}"
             " GROUP BY impression ORDER BY impression DESC",
             {"oldest": max(self._oldest, since), "newest": self._newest},
         )
         for impression, shown_text, clicked_text in rows:
             shown = known(json.loads(shown_text))
-            clicked = set(json.loads(clicked_text))
-            clicks = [article for article in shown if article in clicked][: shape.clicks]
-            skips = [article for article in shown if article not in clicked]
-            if clicks and skips:
-                candidates = (clicks + skips)[: shape.candidates]
-                labels = [article in clicked for article in candidates]
+            clicked_at = json.loads(clicked_text)
+            skips = [article for article in shown if article not in clicked_at]
+            first = unsent.since if skips else unsent.lone_since
+            clicks = [each for each in shown if first <= clicked_at.get(each, -1) < unsent.until]
+            if clicks:
+                candidates = (clicks[: shape.clicks] + skips)[: shape.candidates]
+                labels = [article in clicked_at for article in candidates]
                 history = self.clicks(shape.history, before=impression)
                 yield Example(history=history, candidates=candidates, clicked=labels)

@@ -62,7 +62,10 @@ class Model:
         length: int,
         stop: Stop | None = None,
     ) -> NDArray[np.float32]:
-        """Return the vector that a round would clip, noise and mask."""
+        """Return the vector that a round would clip and sum."""
+        # The guarantee compares with zeros for no data, and the server's graph need not give them.
+        if not examples:
+            return np.zeros(length, np.float32)
         shape = self.shape
         # Each impression has slots for its history and then its candidates.
         width = shape.history + shape.candidates

@@ -54,8 +54,11 @@ def recall(
     vector = None
     if personal:
         with store.writing() as db:
-            DeviceLedger(db, policy, since).charge(mechanism, os.urandom(16), is_recall=True)
+            ledger = DeviceLedger(db, policy, since)
+            is_paid_for = ledger.charge(mechanism, os.urandom(16), is_recall=True)
         vector = on_time(compute, policy.compute_seconds, connection.closed)
+        if not is_paid_for:
+            vector = None
     if vector is None:
         vector = np.zeros(length, np.float32)
     query = mechanism.privatise(vector, Randomness()).astype("<i4").tobytes()

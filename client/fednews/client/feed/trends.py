@@ -1,58 +1,68 @@
-"""Trending on a device: its vector for a window, and the published scores that it ranks with."""
+"""Trending on a device: what it reports, and the published scores that it ranks with."""
 
 import sqlite3
 import time
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fednews.client.feed.catalogue import Catalogue
-from fednews.client.feed.history import Example, History
+from fednews.client.feed.history import Example, History, Known, Unsent
 from fednews.client.feed.onnx_graph import Stop
 from fednews.client.feed.published_model import PublishedModel
+from fednews.shared.catalogue import InputShape
 from fednews.shared.errors import RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.gateway.calls import parse
 from fednews.shared.protocol import trending
 
-MAX_CANDIDATES = 250  # of one impression
-
 
 def recent_examples(published: PublishedModel, history: History, since: float) -> list[Example]:
     """Return the impressions after `since`, with the candidates that the catalogue lists."""
-    shape = replace(published.model.shape, candidates=MAX_CANDIDATES)
-    return history.examples(shape, lambda ids: published.catalogue.known(ids, kept={}), since)
+    return history.examples(*_cuts(published), since)
 
 
-def trend_vector(
+def unsent_examples(published: PublishedModel, history: History, unsent: Unsent) -> list[Example]:
+    """Return the impressions with clicks that are still to be uploaded, cut likewise."""
+    return history.newly_clicked(*_cuts(published), unsent)
+
+
+def _cuts(published: PublishedModel) -> tuple[InputShape, Known]:
+    shape = replace(published.model.shape, candidates=trending.MAX_CANDIDATES)
+    return shape, partial(published.catalogue.known, kept={})
+
+
+def trend_reports(
     published: PublishedModel,
     kept: dict[str, bytes],
     examples: list[Example],
-    offer: pb.TrendOffer,
+    published_since: float,
     stop: Stop | None = None,
-) -> NDArray[np.float32]:
-    """Return a device's vector for a window: its clicks, beyond those that the model expects."""
-    if not examples:
-        return np.zeros(trending.LENGTH, np.float32)
+) -> trending.Reports:
+    """Return a device's clicks on articles in circulation, and those that its model expected."""
     catalogue = published.catalogue
     model = published.model
-    scores = []
+    scores = [np.zeros(0, np.float32)]
     for example in examples:
         history = catalogue.gather(example.history, model.shape.history, kept)
         scores.append(model.scores(catalogue, history, catalogue.find(example.candidates), stop))
     ids = [article for example in examples for article in example.candidates]
-    clicked = np.concatenate([example.clicked for example in examples])
-    impressions = np.repeat(np.arange(len(examples)), [len(each) for each in scores])
+    clicked = np.array([label for example in examples for label in example.clicked], bool)
+    lengths = np.array([len(example.candidates) for example in examples], np.int64)
+    impressions = np.repeat(np.arange(len(examples)), lengths)
     logits = trending.PAIRWISE_SHARPNESS * np.concatenate(scores).astype(np.float64)
-    expected = trending.expected_clicks(logits, clicked, impressions)
-    live = catalogue.published[catalogue.find(ids)] >= offer.published_since
-    keys = trending.article_keys(ids)[live]
-    owners = np.zeros(live.sum(), np.int64)  # all belong to one reader
-    vectors = trending.Window(offer.window).vectors(owners, keys, clicked[live], expected[live])
-    [vector] = vectors.dense(1)
-    return np.asarray(vector)
+    is_lone = np.array([all(example.clicked) for example in examples], bool)
+    live = catalogue.published[catalogue.find(ids)] >= published_since
+    return trending.Reports(
+        devices=np.zeros(live.sum(), np.int64),  # all belong to one reader
+        keys=trending.article_keys(ids)[live],
+        clicked=clicked[live],
+        expected=trending.expected_clicks(logits, clicked, impressions)[live],
+        is_lone=is_lone[impressions][live],
+    )
 
 
 class _ScoresByRow(NamedTuple):

@@ -4,8 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fednews.client.ledger.filter import Charge, Costs, Decision, PrivacyFilter, Readers
+from fednews.client.ledger.upload_filter import Floats, UploadCharges, charge_uploads
 from fednews.shared.privacy.accounting import Budget
 from fednews.shared.privacy.mechanism import Mechanism
+from fednews.shared.uploads.mechanism import Integers, UploadMechanism
 
 
 class ChargesInMemory:
@@ -62,3 +64,15 @@ class Ledger:
     def charge(self, readers: Readers, mechanism: Mechanism, round_id: bytes = b"") -> Readers:
         """Charge the readers who may take part, and return them. The rest send nothing."""
         return self.admit(readers, mechanism, round_id).accepted
+
+    def charge_uploads(
+        self, readers: Readers, mechanism: UploadMechanism, integers: Integers, in_task: Floats
+    ) -> UploadCharges:
+        """Charge one upload of each of these readers, who are all different.
+
+        `in_task` has the sum of the norms of each one's earlier uploads to the same task.
+        """
+        spent = self.spent[readers, 0]
+        charges = charge_uploads(self.budget, mechanism, integers, spent, in_task)
+        self.spent[readers, 0] = spent + charges.renyi
+        return charges

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -11,8 +11,13 @@ from fednews.server.config.durations import DAY, Duration, duration
 from fednews.shared.configuration.options import Options
 from fednews.shared.privacy.accounting import Budget
 from fednews.shared.privacy.mechanism import MAX_COHORT
+from fednews.shared.protocol.pacing import UPLOAD_SECONDS, Pace
 
 TRENDING_OPTIONS = ("trending_turns", "trending_window", "trending_half_life", "circulation")
+COHORT_OPTIONS = ("min_cohort", "max_cohort")
+TOLERANCE_OPTIONS = ("tolerated_dropouts", "tolerated_colluders")
+# The turns of trending that a device may save up for its uploads.
+SAVED_TURNS = 3
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,36 @@ class TrendingPace:
         """The age of the oldest sum that the server counts."""
         return 6 * self.half_life
 
+    @property
+    def of_uploads(self) -> Pace:
+        """The pace at which a device's uploads may spend its turns."""
+        return Pace(turn_seconds=self.horizon / self.turns, max_turns=min(self.turns, SAVED_TURNS))
+
+    @property
+    def max_uploads(self) -> int:
+        """How many uploads a window takes from one device: the timer's, and a few to spare."""
+        return math.ceil(self.window / UPLOAD_SECONDS) + 4
+
+    @property
+    def gather_seconds(self) -> float:
+        """How long a device waits for a full cohort, before a smaller one will do.
+
+        It is long, because each cohort adds a full noise, and trends wait for the window's end.
+        """
+        return self.window / 4
+
+    def start_of(self, moment: float) -> int:
+        """Return the start of the window in which this moment falls."""
+        return int(moment // self.window * self.window)
+
+    def fresh_until(self, start: int) -> int:
+        """Return when a window's trends start to fade, which is when the next one's are due."""
+        return start + 2 * self.window
+
+    def published_since(self, start: int) -> float:
+        """Return when the oldest article was published that can trend in this window."""
+        return start + self.window - self.circulation
+
 
 class PrivacyOptions(Options):
     """Each reader's budget, what it is spent on, and whom the guarantee must allow for."""
@@ -43,6 +78,11 @@ class PrivacyOptions(Options):
 
     epsilon: float = Field(2.0, description="A reader's ε for the whole run. inf adds no noise.")
     delta: float = Field(1e-6, description="A reader's δ for the whole run.")
+    aggregation: Literal["cohort", "helper"] = Field(
+        "cohort",
+        description="How vectors are summed: by devices that are online together, or as one-shot "
+        "uploads to two aggregators.",
+    )
     max_participations: int | None = Field(
         None, ge=1, description="The most rounds that one reader joins. If unset, all of them."
     )
@@ -82,7 +122,13 @@ class PrivacyOptions(Options):
     circulation: Duration = Field(
         "48h", description="How long after its publication an article can trend."
     )
-    horizon: Duration = Field("1d", description="How long budgets must last, like 90d or 12h.")
+    window_uploads: int = Field(
+        200_000,
+        ge=1,
+        le=10_000_000,
+        description="The number of uploads on which a trending window closes before its time.",
+    )
+    horizon: Duration = Field("30d", description="How long budgets must last, like 90d or 12h.")
 
     @model_validator(mode="after")
     def _check_privacy(self) -> Self:
@@ -94,6 +140,17 @@ class PrivacyOptions(Options):
         if not 1 <= duration(self.trending_window) <= duration(self.circulation):
             raise ValueError("trending_window must be from 1s to the length of circulation")
         return self
+
+    @property
+    def uses_helper(self) -> bool:
+        """Whether devices send one-shot uploads, and do not meet in cohorts."""
+        return self.aggregation == "helper"
+
+    def window_room(self, population: int) -> int:
+        """Return how many devices a window's cohorts take: twice its even share of all turns."""
+        pace = self.trending
+        usual = population * pace.turns * pace.window / pace.horizon
+        return max(self.max_cohort, 2 * math.ceil(usual))
 
     @property
     def budget(self) -> Budget:

@@ -26,6 +26,8 @@ from fednews.shared.protocol.rounds import (
     Replies,
     Requests,
     Round,
+    Uploaded,
+    UploadRequest,
 )
 
 
@@ -66,6 +68,15 @@ class FlowerTransport:
         answers = [wire.decode_plain_sum(reply) for reply in replies.values()]
         total = np.asarray(np.sum([answer.total for answer in answers], 0, np.float64))
         return PlainSum(total, sum(answer.devices for answer in answers))
+
+    def upload(self, request: UploadRequest) -> Uploaded:
+        """Return what simulated nodes' devices upload to a task."""
+        requests = {}
+        for node, partition in self._nodes.present().items():
+            own = replace(request, members=partition.own(request.members))
+            requests[node] = wire.encode_upload_request(own)
+        replies = self._nodes.ask("train.upload", requests).values()
+        return sum(map(wire.decode_uploaded, replies), Uploaded.nothing(request.query.length))
 
     def wait_for(self, round_: Round) -> None:
         """Return once real nodes hold enough devices of each of the round's cohorts."""

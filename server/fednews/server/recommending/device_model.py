@@ -3,8 +3,12 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import embedding, softplus
+from torch.nn.utils import vector_to_parameters
 
 from fednews.server.models.architecture import architecture
 from fednews.server.recommending.article_table import ABSENT, ArticleTable, News
@@ -76,3 +80,14 @@ class DeviceModel(nn.Module):
         """Return the scores: [readers, impressions, candidates]."""
         scores: Tensor = self.user(*batch.adapted(article_table, self.adapter))
         return scores
+
+
+@torch.no_grad()
+def newcomer_scores(model: str, epoch: Epoch, weights: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Return a device's score of each of the epoch's articles, for a reader with no history."""
+    device_model = DeviceModel(model, epoch)
+    vector_to_parameters(torch.tensor(weights), device_model.parameters())
+    candidates = torch.arange(1, len(epoch.ids) + 1)[None, None]
+    batch = Batch(torch.full((1, 1, 1), ABSENT), candidates, clicked=candidates < 0)  # none is
+    scores = device_model(ArticleTable.held(epoch, torch.device("cpu")), batch)
+    return np.asarray(scores.flatten(), np.float64)

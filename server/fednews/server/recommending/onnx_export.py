@@ -16,9 +16,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from fednews.server.recommending.article_table import ArticleTable
 from fednews.server.recommending.device_model import Batch, DeviceModel, click_losses
-from fednews.server.training.quality import COUNTER_SHARE, counters
+from fednews.server.training.quality import counters
 from fednews.shared.catalogue import BasisMap
-from fednews.shared.protocol.rounds import Publication
+from fednews.shared.protocol.rounds import Publication, counter_unit
 
 # Candidates that the score graph takes at once.
 BLOCK = 250
@@ -75,8 +75,7 @@ class DeviceGraphs:
         gradient = gradient / (gradient.square().sum().sqrt() / self._clip).clamp(min=1)
         floor = article_table[history].similarity(article_table[candidates]).sum(-2)
         counts = counters(scores, floor, batch)
-        unit = COUNTER_SHARE * self._clip / math.sqrt(len(counts))
-        return torch.cat([gradient, counts * unit])
+        return torch.cat([gradient, counts * counter_unit(self._clip)])
 
     def _inputs(self, impressions: int, candidates: int) -> list[Tensor]:
         """Return zeros of the shapes and types of the weights and of the article inputs."""

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import grpc
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from fednews.shared.errors import InputError
-from fednews.shared.gateway import calls
+from fednews.shared.gateway import calls, tls
 
+HTTP_PORT_OFFSET = 10
 OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server would silently share the port
     ("grpc.max_receive_message_length", calls.MAX_FRAME_BYTES),
@@ -33,43 +32,33 @@ class Endpoint:
     certificate: Path | None = None
     key: Path | None = None
     metrics: str | None = None  # the address for Prometheus
+    http: str | None = None  # the address for the same calls over HTTP
+    helper_authority: Path | None = None  # certificates to trust for the helper
 
     def __post_init__(self) -> None:
-        host, _ = calls.split_address(self.listen)
+        for address in filter(None, [self.listen, self.http]):
+            tls.check_listener(address, self.certificate, self.key)
         if self.metrics:
             calls.split_address(self.metrics)
-        if bool(self.certificate) != bool(self.key):
-            raise InputError("TLS needs both a certificate and a key")
-        if not (self.certificate or calls.is_loopback(host)):
-            raise InputError(
-                f"{host} is not loopback, so it needs TLS: give a certificate and a key"
-            )
-        self._credentials()  # to refuse bad files before anything starts
+        if self.helper_authority:
+            tls.read_authority(self.helper_authority)
+
+    def http_address(self, takes_uploads: bool) -> str | None:
+        """Return where to serve HTTP. A server that takes uploads does so without being told."""
+        if self.http or not takes_uploads:
+            return self.http
+        host, port = calls.split_address(self.listen)
+        return f"{host}:{port + HTTP_PORT_OFFSET if port else 0}"
 
     def bind(self, server: grpc.aio.Server) -> str:
         """Make `server` listen, and return its address, with the port chosen if it was 0."""
         host, port = calls.split_address(self.listen)
         try:
-            if credentials := self._credentials():
-                port = server.add_secure_port(f"{host}:{port}", credentials)
+            if self.certificate and self.key:
+                pair = self.key.read_bytes(), self.certificate.read_bytes()
+                port = server.add_secure_port(f"{host}:{port}", grpc.ssl_server_credentials([pair]))
             else:
                 port = server.add_insecure_port(f"{host}:{port}")
         except RuntimeError as error:
             raise InputError(f"cannot listen on {self.listen}; is the port in use?") from error
         return f"{host}:{port}"
-
-    def _credentials(self) -> grpc.ServerCredentials | None:
-        if not (self.certificate and self.key):
-            return None
-        chain = self.certificate.read_bytes()
-        key = self.key.read_bytes()
-        try:
-            certified = x509.load_pem_x509_certificate(chain).public_key()
-            own = load_pem_private_key(key, password=None).public_key()
-        except (ValueError, TypeError) as error:
-            raise InputError(
-                f"{self.certificate} and {self.key} must be PEM files, with no password"
-            ) from error
-        if certified != own:
-            raise InputError(f"{self.key} is not the key of {self.certificate}")
-        return grpc.ssl_server_credentials([(key, chain)])

@@ -1,6 +1,7 @@
 """Checking a server's options against its state folder, and starting it."""
 
 import asyncio
+import secrets
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from fednews.server.service.endpoint import Endpoint
 from fednews.server.service.rounds.schedule import abandon_running
 from fednews.server.service.settings import MODEL_OPTIONS, PROMISE_OPTIONS, ServiceSettings
 from fednews.server.service.state import State, fact, set_fact
+from fednews.server.service.uploads.store import discard_uploads
 from fednews.server.service.versions import Version
 from fednews.shared.configuration.arguments import switch
 from fednews.shared.errors import InputError
@@ -21,6 +23,8 @@ from fednews.shared.gateway.bundle import Article
 from fednews.shared.gateway.calls import MAX_SLOTS
 from fednews.shared.privacy.accounting import require_small_delta
 from fednews.shared.progress import Progress, silent
+from fednews.shared.protocol.rounds import COUNTERS
+from fednews.shared.uploads.task import MAX_OPEN_SECONDS
 
 
 def serve(
@@ -62,12 +66,13 @@ def serve(
             server = Server(
                 state,
                 settings,
+                endpoint or Endpoint(),
                 start_from=run,
                 encoder=encoder,
                 progress=progress,
                 stop=stop or threading.Event(),
             )
-            await server.run(endpoint or Endpoint(), ready)
+            await server.run(ready)
 
         asyncio.run(main())
 
@@ -98,8 +103,13 @@ def _settle(
         named = "encoder" in settings.model_fields_set
         set_fact(db, "settings", settings.model_dump(exclude=set() if named else {"encoder"}))
         set_fact(db, "address", None)
+        set_fact(db, "http_address", None)
         set_fact(db, "troubles", None)
+        if not fact(db, "leader_secret"):
+            set_fact(db, "leader_secret", secrets.token_hex(32))
         abandon_running(db)
+    if not settings.uses_helper:  # no helper will sum what an earlier start took
+        discard_uploads(state)
     return settings, settings.encoder if named else None
 
 
@@ -108,9 +118,15 @@ def _check(settings: ServiceSettings, old: ServiceSettings) -> ServiceSettings:
     if settings.delta != old.delta:
         require_small_delta(settings.delta)
     settings.refuse_unread([name for name, value in settings if value != getattr(old, name)])
-    settings.plan(settings.population, length=1).calibrate(settings.min_cohort)
-    if settings.trending_share:
-        settings.trending_plan().calibrate(settings.max_cohort)
+    if settings.uses_helper:
+        settings.task_plan(settings.population, length=COUNTERS + 1)
+        settings.describe_trending()
+        if max(settings.interval, settings.trending.window) >= MAX_OPEN_SECONDS:
+            raise InputError("a round or a window may last for under 400 days; raise rounds")
+    else:
+        settings.plan(settings.population, length=1).calibrate(settings.min_cohort)
+        if settings.trending_share:
+            settings.trending_plan().calibrate(settings.max_cohort)
     if settings.max_impressions * (settings.max_history + settings.max_candidates) > MAX_SLOTS:
         raise InputError(
             f"max_impressions × (max_history + max_candidates) may be at most {MAX_SLOTS:,}"

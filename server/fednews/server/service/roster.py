@@ -10,6 +10,7 @@ from fednews.server.service.state import State
 from fednews.shared.errors import InputError, RefusalError
 
 MAX_TOKENS = 1_000_000  # in one call
+NOT_ENROLLED = "this device is not enrolled; it needs a token from the operator"
 
 
 def issue_tokens(state: State, count: int) -> list[str]:
@@ -46,6 +47,12 @@ def enrol(state: State, token: str, identity: bytes) -> None:
         db.execute("INSERT INTO devices (identity) VALUES (?)", (identity,))
 
 
+def device_numbers(db: sqlite3.Connection, identities: Iterable[bytes]) -> dict[bytes, int]:
+    """Return the place on the roster of each of these devices that has enrolled."""
+    query = "SELECT identity, number FROM devices WHERE identity = ?"
+    return dict(row for identity in identities for row in db.execute(query, (identity,)))
+
+
 def count_enrolled(db: sqlite3.Connection) -> int:
     """Return how many devices have enrolled."""
     return int(db.execute("SELECT coalesce(max(number), 0) FROM devices").fetchone()[0])
@@ -67,7 +74,7 @@ class Turns:
             query = f"SELECT {self.last}, {self.count} FROM devices WHERE identity = ?"
             row = db.execute(query, (identity,)).fetchone()
         if not row:
-            raise RefusalError("this device is not enrolled; it needs a token from the operator")
+            raise RefusalError(NOT_ENROLLED)
         last, taken = row
         if last < began:  # those turns were in an earlier horizon
             taken = 0

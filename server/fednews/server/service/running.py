@@ -4,19 +4,21 @@ import asyncio
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client import CollectorRegistry
 
 from fednews.server.service.clock import mend_future_times
 from fednews.server.service.endpoint import OPTIONS, Endpoint
-from fednews.server.service.gateway.handlers import Gateway
 from fednews.server.service.gateway.lobby import Lobby
 from fednews.server.service.gateway.metrics import PrometheusMetrics
+from fednews.server.service.gateway.over_grpc import GrpcGateway
+from fednews.server.service.gateway.over_http import http_app
+from fednews.server.service.gateway.service import Gateway
 from fednews.server.service.publishing.publisher import Published, Publisher
 from fednews.server.service.publishing.trainer import Trainer
 from fednews.server.service.rounds.offers import round_call, window_call
@@ -25,13 +27,16 @@ from fednews.server.service.rounds.windows import window_now
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State, fact, set_fact
 from fednews.server.service.troubles import Troubles
+from fednews.server.service.uploads.leader import Leader
 from fednews.server.service.versions import is_fit_to_train
 from fednews.shared.errors import InputError, StorageError
-from fednews.shared.gateway import calls
+from fednews.shared.gateway import calls, web
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.progress import Progress, Step
 
 TICK_SECONDS = 0.1
+# Uploads are verified this often, so that they come in batches.
+VERIFY_SECONDS = 1.0
 # On a stop, running cohorts get this long: their devices have already been charged.
 DRAIN_SECONDS = 20.0
 SERVING = health_pb2.HealthCheckResponse.SERVING
@@ -50,6 +55,7 @@ class Server:
         self,
         state: State,
         settings: ServiceSettings,
+        endpoint: Endpoint,
         start_from: Path | None,
         encoder: str | None,
         progress: Progress,
@@ -57,6 +63,7 @@ class Server:
     ) -> None:
         self._state = state
         self._settings = settings
+        self._endpoint = endpoint
         self._stop = stop
 
         def until_stopped(steps: Sequence[Step], description: str) -> Iterator[Step]:
@@ -72,21 +79,39 @@ class Server:
         self._reported: dict[str, str] = {}  # the troubles that the state folder knows of
         self._lobbies = [Lobby(state, settings, self._troubles) for _ in range(2)]
         self._lobby, self._trend_lobby = self._lobbies
-        self._gateway = Gateway(state, settings, self._lobbies)
+        self._leader = None
+        if settings.uses_helper:
+            self._leader = Leader(state, settings, endpoint.helper_authority)
+        self._feed: pb.Notice | None = None  # the notice without trends or offers
+        self._trends = b""  # the name of their latest file
+        self._tasks = pb.Notice()  # what the notice says of uploads
+        self._gateway = Gateway(state, settings, self._notice)
         self._health = health.aio.HealthServicer()
         self._health_states: dict[str, bool] = {}
 
-    async def run(self, endpoint: Endpoint, ready: Callable[[str], None]) -> None:
-        """Serve until stopped. `ready` is given the address once there is a feed."""
-        server = grpc.aio.server(handlers=[self._gateway.handler()], options=OPTIONS)
+    async def run(self, ready: Callable[[str], None]) -> None:
+        """Serve until stopped. `ready` is given the gRPC address once there is a feed."""
+        endpoint = self._endpoint
+        over_grpc = GrpcGateway(self._gateway, self._settings, self._lobbies)
+        server = grpc.aio.server(handlers=[over_grpc.handler()], options=OPTIONS)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         await self._set_health()
-        with ExitStack() as cleanup:
+        async with AsyncExitStack() as cleanup:
             if endpoint.metrics:
-                self._serve_metrics(endpoint.metrics, cleanup)
+                cleanup.enter_context(web.serving_metrics(self._registry(), endpoint.metrics))
+            url = None
+            if http := endpoint.http_address(self._settings.uses_helper):
+                app = http_app(self._gateway)
+                listening = web.listening(app, http, endpoint.certificate, endpoint.key)
+                url = await cleanup.enter_async_context(listening)
+                log.info("HTTP at %s", url)
             address = endpoint.bind(server)
+            if self._leader:
+                cleanup.callback(self._leader.helper.close)
+                summing = asyncio.create_task(self._work_with_helper(self._leader))
+                cleanup.callback(summing.cancel)
             await server.start()
-            work = asyncio.create_task(self._work(address, ready))
+            work = asyncio.create_task(self._work(address, url, ready))
             try:
                 while not (self._stop.is_set() or work.done()):
                     for lobby in self._lobbies:
@@ -103,10 +128,11 @@ class Server:
             with suppress(asyncio.CancelledError, StoppedError):
                 await work
 
-    async def _work(self, address: str, ready: Callable[[str], None]) -> None:
+    async def _work(self, address: str, url: str | None, ready: Callable[[str], None]) -> None:
         await self._begin()
         with self._state.database.writing() as db:
             set_fact(db, "address", address)
+            set_fact(db, "http_address", url)
         await self._advance()
         ready(address)
         while True:
@@ -127,7 +153,7 @@ class Server:
             is_operators = isinstance(error, InputError) and not isinstance(error, StorageError)
             if is_operators or not last_notice:
                 raise
-            self._gateway.notice = pb.Notice.FromString(bytes.fromhex(last_notice))
+            self._feed = pb.Notice.FromString(bytes.fromhex(last_notice))
 
     async def _advance(self) -> None:
         """Take each job's next step."""
@@ -136,9 +162,15 @@ class Server:
             ("Fitting the model", partial(asyncio.to_thread, self._trainer.refit_if_due)),
             ("Publishing", self._publish),
             ("Publishing trends", self._publish_trends),
-            ("Trending", self._open_window),
-            ("Training", self._open_or_close_round),
         ]
+        if self._leader:
+            jobs += [
+                ("Trending", partial(asyncio.to_thread, self._leader.offer_window)),
+                ("Training", partial(asyncio.to_thread, self._offer_round, self._leader)),
+                ("Offering tasks", partial(self._list_tasks, self._leader)),
+            ]
+        else:
+            jobs += [("Trending", self._open_window), ("Training", self._open_or_close_round)]
         for job, step in jobs:
             await self._troubles.attempt(job, step)
         await self._set_health()
@@ -157,11 +189,11 @@ class Server:
 
     async def _publish(self) -> None:
         self._published = published = await asyncio.to_thread(self._publisher.refresh)
-        self._gateway.notice = published.notice
-        self._gateway.recall = published.recall
+        self._feed = published.notice
+        self._gateway.recall_index = published.recall
 
     async def _publish_trends(self) -> None:
-        self._gateway.trends = await asyncio.to_thread(self._publisher.refresh_trends)
+        self._trends = await asyncio.to_thread(self._publisher.refresh_trends)
 
     async def _open_or_close_round(self) -> None:
         lobby = self._lobby
@@ -182,6 +214,42 @@ class Server:
         elif slot.is_open:
             lobby.call = await asyncio.to_thread(round_call, self._state, slot, published)
 
+    def _offer_round(self, leader: Leader) -> None:
+        published = self._published
+        _, is_ready = self._slot(published)
+        if published and is_ready:
+            leader.offer_round(
+                published, partial(self._trainer.close_round, version=published.version)
+            )
+
+    async def _list_tasks(self, leader: Leader) -> None:
+        self._tasks = await asyncio.to_thread(leader.offers)
+
+    async def _work_with_helper(self, leader: Leader) -> None:
+        """Verify and release in a loop of its own, so that a slow helper holds up no feed."""
+
+        async def step() -> None:
+            while await asyncio.to_thread(leader.work_with_helper):
+                self._troubles.clear("Summing uploads")
+
+        while True:
+            await self._troubles.attempt("Summing uploads", step)
+            await asyncio.sleep(VERIFY_SECONDS)
+
+    def _notice(self) -> pb.Notice | None:
+        """Return the notice as it is now, once there is a feed."""
+        if not self._feed:
+            return None
+        notice = pb.Notice(trends=self._trends)
+        notice.MergeFrom(self._feed)
+        notice.MergeFrom(self._tasks)
+        training, trending = (lobby.call for lobby in self._lobbies)
+        if training and training.name == notice.model:
+            notice.MergeFrom(training.offer)
+        if trending and trending.room >= self._settings.min_cohort:
+            notice.MergeFrom(trending.offer)
+        return notice
+
     async def _open_window(self) -> None:
         lobby = self._trend_lobby
         if not (lobby.call and lobby.call.name == window_now(self._settings).name):
@@ -199,23 +267,16 @@ class Server:
 
     async def _set_health(self) -> None:
         """The gateway's own health is that of the feed. The server's is that of everything."""
-        has_feed = self._gateway.notice is not None
+        has_feed = self._feed is not None
         states = {calls.SERVICE: has_feed, "": has_feed and not self._troubles.causes}
         if states != self._health_states:
             self._health_states = states
             for service, is_well in states.items():
                 await self._health.set(service, SERVING if is_well else NOT_SERVING)
 
-    def _serve_metrics(self, address: str, cleanup: ExitStack) -> None:
-        host, port = calls.split_address(address)
+    def _registry(self) -> CollectorRegistry:
         registry = CollectorRegistry()
         registry.register(
             PrometheusMetrics(self._state, self._gateway, self._lobbies, self._troubles)
         )
-        try:
-            server, _ = start_http_server(port, host.strip("[]"), registry)
-        except OSError as error:
-            raise InputError(f"cannot serve metrics on {address}: {error.strerror}") from error
-        cleanup.callback(server.server_close)
-        cleanup.callback(server.shutdown)
-        log.info("Metrics at http://%s:%d/metrics", host, server.server_port)
+        return registry

@@ -1,14 +1,18 @@
 """The settings of a server: those of training, and how it is spread over time."""
 
 import math
-from typing import Any, Literal
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from fednews.server.config.durations import Duration, duration
-from fednews.server.config.settings import Settings
+from fednews.server.config.durations import duration
+from fednews.server.config.settings import NO_COHORTS, Settings
+from fednews.shared.configuration.options import read_toml
 from fednews.shared.gateway.bundle import MAX_DIM
-from fednews.shared.gateway.calls import MAX_STAGE_SECONDS, MAX_WAIT_SECONDS
+from fednews.shared.gateway.calls import MAX_STAGE_SECONDS, MAX_WAIT_SECONDS, safe_url
+from fednews.shared.protocol.pacing import Pace
 
 # Simulations have these too, and a server has no use for them.
 UNUSED = ("epochs", "join_timeout", "loss", "layer_dropout")
@@ -53,7 +57,9 @@ class ServiceSettings(Settings):
     population: int = Field(
         10_000, ge=2, le=10**10, description="The number of devices that are expected to take part."
     )
-    horizon: Duration = Field("30d", description="How long budgets must last, like 90d or 12h.")
+    helper: str | None = Field(
+        None, description="The URL of a helper. With one, devices send one-shot uploads."
+    )
     repeat: bool = Field(
         False, description="Start the plan again after each horizon, for budgets that renew."
     )
@@ -89,6 +95,26 @@ class ServiceSettings(Settings):
             return {"trending_share": 0.0} | given
         return given
 
+    @field_validator("helper")
+    @classmethod
+    def _safe(cls, url: str | None) -> str | None:
+        return None if url is None else safe_url("helper", url)
+
+    @model_validator(mode="after")
+    def _helper_if_needed(self) -> Self:
+        if self.uses_helper and not self.helper:
+            raise ValueError("the aggregation helper needs the helper's URL, as the option helper")
+        return self
+
+    @classmethod
+    def over(
+        cls, base: dict[str, Any], file: Path | str | None, options: Mapping[str, Any]
+    ) -> Self:
+        """Return `base` with the options given now. To name a helper is to aggregate with it."""
+        if options.get("helper") or (file and read_toml(Path(file)).get("helper")):
+            base = base | {"aggregation": "helper"}
+        return super().over(base, file, options)
+
     @property
     def has_local_noise(self) -> bool:
         """Whether each device adds all the noise, and not only its cohort's share."""
@@ -99,6 +125,10 @@ class ServiceSettings(Settings):
         reasons = super().unread() | dict.fromkeys(UNUSED, "only simulations read it")
         if not self.encoder_layers:
             reasons["epoch_rounds"] = "encoder_layers is 0"
+        if self.uses_helper:
+            reasons["gather_seconds"] = NO_COHORTS
+        else:
+            reasons["helper"] = "the aggregation is cohort"
         return reasons
 
     @property
@@ -110,6 +140,12 @@ class ServiceSettings(Settings):
     def quota(self) -> int:
         """The number of invitations in one round."""
         return self.population * self.cap // self.rounds
+
+    @property
+    def training_pace(self) -> Pace:
+        """The pace of a device's rounds. It may be early by one round, as it comes at any time."""
+        turn_seconds = duration(self.horizon) / self.cap
+        return Pace(turn_seconds, max_turns=1 + self.interval / turn_seconds)
 
     def turns_by(self, number: int) -> int:
         """Return the turns that a device may have had by this round. None runs out early."""

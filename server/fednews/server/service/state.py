@@ -43,6 +43,15 @@ _FORMAT_2 = [
     "CREATE INDEX trend_cohorts_by_start ON trend_cohorts (start)",
 ]
 _FORMAT_3 = ["ALTER TABLE articles ADD COLUMN vector BLOB"]  # the operator's own, if any
+# A row of these tables may also be the sum of a task, by one-shot uploads.
+_FORMAT_4 = [
+    statement
+    for table in ("cohorts", "trend_cohorts")
+    for statement in [
+        f"ALTER TABLE {table} ADD COLUMN task BLOB",
+        f"CREATE UNIQUE INDEX {table}_by_task ON {table} (task)",
+    ]
+]
 
 
 @dataclass(frozen=True)
@@ -61,7 +70,7 @@ class State:
             if not create:
                 raise InputError(f"{folder} is not a state folder; `fednews serve` makes one")
             require_vacant(folder)
-        database.prepare({2: _FORMAT_2, 3: _FORMAT_3}, _APPLICATION_ID)
+        database.prepare({2: _FORMAT_2, 3: _FORMAT_3, 4: _FORMAT_4}, _APPLICATION_ID)
         return cls(folder, database)
 
     @property

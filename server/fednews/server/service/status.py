@@ -16,7 +16,10 @@ from fednews.server.service.roster import count_enrolled
 from fednews.server.service.rounds.schedule import Slot
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State, fact, stored_settings
+from fednews.server.service.uploads.store import FILE_NAME, StoredTask, open_uploads, stored_keys
 from fednews.server.service.versions import is_fit_to_train
+from fednews.shared.uploads.sealing import leader_key
+from fednews.shared.uploads.task import TRAINING
 
 OUTCOMES = ("running", "summed", "abandoned", "discarded")
 SHOWN_ROUNDS = 20
@@ -36,10 +39,17 @@ class Status(Forecast):
     """What `fednews status --json` prints."""
 
     serving_at: str | None
+    http_at: str | None
     held_up: dict[str, str]  # the cause, by the job that it holds up
     version: int | None
     articles: int
     method: str
+    aggregation: str
+    helper: str | None
+    helper_key: str | None  # that apps pin
+    leader_key: str | None  # that the helper's operator is given
+    uploads_waiting: int
+    uploads_rejected: int  # in tasks that have been summed
     epsilon: float | None
     delta: float
     horizons_begun: int
@@ -68,7 +78,10 @@ class Pacing(TypedDict):
 
 def status(state: State) -> Status:
     """Return a server's rounds, quality and budgets, whether or not it is running."""
+    tasks = _open_tasks(state)
     with state.database.reading() as db:
+        keys = stored_keys(db)
+        secret = fact(db, "leader_secret")
         settings = stored_settings(db)
         slot = Slot.current(db, settings)
         start = fact(db, "start")
@@ -81,10 +94,17 @@ def status(state: State) -> Status:
         horizons = max(1, math.ceil(slot.rounds_begun / settings.rounds))
         return {
             "serving_at": fact(db, "address") if is_running else None,
+            "http_at": fact(db, "http_address") if is_running else None,
             "held_up": (fact(db, "troubles") if is_running else None) or {},
             "version": fact(db, "version"),
             "articles": count_live(db),
             "method": settings.method,
+            "aggregation": settings.aggregation,
+            "helper": settings.helper if settings.uses_helper else None,
+            "helper_key": keys.signing_key.hex() if keys and settings.uses_helper else None,
+            "leader_key": leader_key(secret).hex() if secret else None,
+            "uploads_waiting": sum(each.waiting for each in tasks),
+            "uploads_rejected": _rejected(db),
             "epsilon": settings.epsilon if math.isfinite(settings.epsilon) else None,
             "delta": settings.delta,
             "horizons_begun": horizons,
@@ -92,7 +112,7 @@ def status(state: State) -> Status:
             "guarantee": _guarantee(settings, start),
             "rounds_closed": slot.number,
             "rounds_planned": settings.rounds * horizons,
-            "training": _training(db, slot),
+            "training": _training(db, slot, tasks),
             "cohorts": _outcomes(db, "cohorts"),
             "trending_share": settings.trending_share,
             "trending_cohorts": _outcomes(db, "trend_cohorts"),
@@ -112,6 +132,19 @@ def pacing(settings: ServiceSettings) -> Pacing:
         "days_between_a_devices_turns": settings.interval * settings.rounds / settings.cap / 86_400,
         "budgets_run_out": _date(time.time() + settings.interval * (settings.rounds - 1)),
     }
+
+
+def _open_tasks(state: State) -> list[StoredTask]:
+    if not (state.folder / FILE_NAME).exists():
+        return []
+    with open_uploads(state).reading() as db:
+        return StoredTask.all(db)
+
+
+def _rejected(db: sqlite3.Connection) -> int:
+    query = "SELECT total(size - devices) FROM {} WHERE task NOT NULL AND outcome != 'abandoned'"
+    tables = ("cohorts", "trend_cohorts")
+    return int(sum(db.execute(query.format(table)).fetchone()[0] for table in tables))
 
 
 def _outcomes(db: sqlite3.Connection, table: str) -> dict[str, int]:
@@ -166,16 +199,23 @@ def _guarantee(settings: ServiceSettings, start: str | None) -> str:
     if math.isfinite(settings.epsilon):
         span = "in each horizon" if settings.repeat else "over the whole plan"
         text = f"ε = {settings.epsilon:g}, δ = {settings.delta:g} for each device, {span}"
+        if settings.uses_helper:
+            text += ", if this server or its helper is honest. An operator who runs both is trusted"
     if start:
         text += "; not for the logs behind the first weights, declared public or outside it"
     return text
 
 
-def _training(db: sqlite3.Connection, slot: Slot) -> str:
+def _training(db: sqlite3.Connection, slot: Slot, tasks: list[StoredTask]) -> str:
     if not slot.is_planned:
         return "finished"
     if not is_fit_to_train(db, slot.settings):
         return f"waits for a model that was fitted to {slot.settings.min_articles:,} articles"
+    for stored in tasks:
+        if stored.task.kind == TRAINING:
+            return f"round {slot.number + 1} has {stored.taken:,} of {stored.quota:,} uploads"
+    if slot.is_open and slot.settings.uses_helper:
+        return f"round {slot.number + 1} waits for a key from the helper"
     if slot.started or slot.is_open:
         return f"round {slot.number + 1} has invited {slot.invited:,} of {slot.settings.quota:,}"
     return f"round {slot.number + 1} opens at {_date(slot.opens)}"

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from fednews.shared.errors import InputError
+from fednews.shared.errors import InputError, RefusalError
 
 RETRY_SECONDS = 5.0
 log = logging.getLogger("fednews")
@@ -32,7 +32,7 @@ class Troubles:
     def note(self, job: str, error: Exception) -> None:
         """Record a failure. It is logged once, and not at each retry."""
         if self.causes.get(job) != str(error):
-            is_expected = isinstance(error, InputError | OSError)  # a full disk, say
+            is_expected = isinstance(error, InputError | OSError | RefusalError)  # a full disk
             log.error("%s is held up: %s", job, error, exc_info=None if is_expected else error)
         self.causes[job] = str(error)
 

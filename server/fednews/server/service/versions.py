@@ -45,7 +45,8 @@ def next_number(db: sqlite3.Connection) -> int:
 
 def is_fixed(db: sqlite3.Connection) -> bool:
     """Whether weights have been trained on the present centring and basis, or are being."""
-    return bool(fact(db, "start") or db.execute("SELECT 1 FROM cohorts").fetchone())
+    has_cohort = db.execute("SELECT 1 FROM cohorts").fetchone()
+    return bool(has_cohort or fact(db, "start") or fact(db, "has_training_uploads"))
 
 
 def is_fit_to_train(db: sqlite3.Connection, settings: ServiceSettings) -> bool:

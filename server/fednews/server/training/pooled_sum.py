@@ -1,19 +1,22 @@
-"""Cohorts' noisy sums, checked and added up."""
+"""Noisy sums of cohorts or of tasks, checked and added up."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fednews.server.config.privacy import PrivacyOptions
 from fednews.shared.errors import InputError
 from fednews.shared.privacy.mechanism import Mechanism
-from fednews.shared.protocol.rounds import NoisySum
+from fednews.shared.protocol.rounds import COUNTERS, NoisySum, counter_unit
+from fednews.shared.uploads.plan import AGGREGATORS
+from fednews.shared.uploads.task import Task
 
 
 @dataclass(frozen=True)
 class PooledSum:
-    """The noisy sums of any number of cohorts, added up."""
+    """The noisy sums of any number of cohorts, added up, or the sum of one task."""
 
     total: NDArray[np.float64]  # in the gradient's units
     variance: float  # of the noise on each value
@@ -36,6 +39,28 @@ class PooledSum:
             return cls.empty(mechanism.length)
         variance = answer.devices * mechanism.share_variance / mechanism.scale**2
         return cls(answer.total / mechanism.scale, variance, answer.devices)
+
+    @classmethod
+    def of_task(cls, task: Task, total: NDArray[np.int64], uploads: int) -> "PooledSum":
+        """Return a task's sum, from its integers with both aggregators' noise."""
+        mechanism = task.mechanism
+        return cls(
+            task.vector(total), AGGREGATORS * mechanism.variance / mechanism.scale**2, uploads
+        )
+
+    def without_counters(self, privacy: PrivacyOptions) -> "PooledSum":
+        """Return the sum of the gradients alone, from one in which counters follow them.
+
+        A device that has no budget left uploads zeros, and cannot be told from the others. So for
+        uploads, the noisy count of those that had data takes the place of their number.
+        """
+        devices = self.devices
+        if privacy.uses_helper:
+            unit = counter_unit(privacy.clip)
+            # A count that is lost in the noise must not blow the mean up.
+            counted = max(self.total[-COUNTERS], 2 * math.sqrt(self.variance)) / unit
+            devices = min(devices, math.ceil(counted))
+        return replace(self, total=self.total[:-COUNTERS], devices=devices)
 
     def __add__(self, other: "PooledSum") -> "PooledSum":
         return PooledSum(

@@ -10,10 +10,8 @@ from torch import Tensor
 
 from fednews.server.recommending.article_table import ABSENT
 from fednews.server.recommending.device_model import Batch
+from fednews.shared.protocol.rounds import COUNTERS, counter_unit
 
-COUNTERS = 3
-# The counters' largest norm, in clips. It adds 4% to the noise on the gradient.
-COUNTER_SHARE = 0.3
 # A reader's gain in AUC is cut to this, which quarters the noise on the mean gain.
 MAX_GAIN = 0.25
 _DEVIATIONS_FOR_95_PERCENT = 1.96
@@ -61,7 +59,7 @@ class Quality:
     @classmethod
     def read(cls, mean: NDArray[np.float64], noise: float, clip: float) -> "Quality | None":
         """Return what a round's mean vector says, or None if it is lost in the noise."""
-        unit = COUNTER_SHARE * clip / math.sqrt(COUNTERS)
+        unit = counter_unit(clip)
         active, base, gain = (mean[-COUNTERS:] / unit).tolist()
         margin = _DEVIATIONS_FOR_95_PERCENT * noise / unit
         if active <= 2 * margin:

@@ -1,4 +1,4 @@
-"""The one way to ask devices for a noisy sum: in training and trending, simulated or real."""
+"""The one way to ask cohorts for a noisy sum: in training and trending, simulated or real."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fednews.server.training.pooled_sum import PooledSum
 from fednews.shared.privacy.plan import Cohort, Plan
-from fednews.shared.protocol.rounds import NoisySum, Query, Round, Transport
+from fednews.shared.protocol.rounds import NoisySum, Query, Round
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,3 @@ class SumRequest:
     def read(self, cohort: Cohort, answer: NoisySum | None) -> PooledSum:
         """Check a cohort's answer, and turn its integers back into the vectors' units."""
         return PooledSum.of(cohort.mechanism, answer)
-
-    def ask(
-        self, transport: Transport, groups: Iterable[NDArray[np.int64]] | None = None
-    ) -> PooledSum:
-        """Run the round over a transport, and add up the sums of the cohorts that succeeded."""
-        round_ = self.round(groups)
-        pooled = PooledSum.empty(self.query.length)
-        for cohort, answer in zip(round_.cohorts, transport.collect(round_), strict=True):
-            pooled += self.read(cohort, answer)
-        return pooled

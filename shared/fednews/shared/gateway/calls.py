@@ -4,6 +4,7 @@ import hashlib
 import ipaddress
 import re
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 from google.protobuf.message import DecodeError, Message
 
@@ -19,6 +20,27 @@ MAX_FILES_A_CALL = 16
 MAX_WAIT_SECONDS = 3600.0
 MAX_STAGE_SECONDS = 600.0
 CHALLENGE_BYTES = 32
+# Over HTTP, each call has a path, and each of gRPC's status codes has a number.
+HTTP_PATHS = {
+    "Look": "/v1/notice",
+    "Fetch": "/v1/files",
+    "Enrol": "/v1/enrolments",
+    "Submit": "/v1/uploads",
+    "Recall": "/v1/recalls",
+}
+HTTP_STATUSES = {
+    "INVALID_ARGUMENT": 400,
+    "UNAUTHENTICATED": 401,
+    "PERMISSION_DENIED": 403,
+    "NOT_FOUND": 404,
+    "DEADLINE_EXCEEDED": 408,
+    "ABORTED": 410,
+    "OUT_OF_RANGE": 413,
+    "FAILED_PRECONDITION": 422,
+    "RESOURCE_EXHAUSTED": 429,
+    "UNAVAILABLE": 503,
+}
+PROTOBUF = "application/x-protobuf"
 
 Kind = TypeVar("Kind", bound=Message)
 
@@ -55,3 +77,20 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def safe_url(name: str, address: str) -> str:
+    """Return the argument `name` without a final slash. It must be https, or else on loopback."""
+    try:
+        url = urlsplit(address.strip())
+        is_whole = bool(url.hostname) and url.port != 0 and not (url.query or url.fragment)
+    except ValueError:
+        is_whole = False
+    if is_whole and (url.scheme == "https" or (url.scheme == "http" and is_local(address))):
+        return address.strip().rstrip("/")
+    raise InputError(f"{name} must be an https address, or http on loopback, and not {address!r}")
+
+
+def is_local(url: str) -> bool:
+    """Return whether a URL is on this machine."""
+    return is_loopback(urlsplit(url.strip()).hostname or "")

@@ -1,4 +1,5 @@
 from fednews.shared.protocol import wire_pb2 as _wire_pb2
+from fednews.shared.uploads import uploads_pb2 as _uploads_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -12,20 +13,24 @@ class LookRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Notice(_message.Message):
-    __slots__ = ("version", "manifest", "model", "offer", "trend_offer", "trends")
+    __slots__ = ("version", "manifest", "model", "offer", "trend_offer", "trends", "tasks", "sealing_key")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     MANIFEST_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     OFFER_FIELD_NUMBER: _ClassVar[int]
     TREND_OFFER_FIELD_NUMBER: _ClassVar[int]
     TRENDS_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    SEALING_KEY_FIELD_NUMBER: _ClassVar[int]
     version: int
     manifest: bytes
     model: bytes
     offer: Offer
     trend_offer: TrendOffer
     trends: bytes
-    def __init__(self, version: _Optional[int] = ..., manifest: _Optional[bytes] = ..., model: _Optional[bytes] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., trend_offer: _Optional[_Union[TrendOffer, _Mapping]] = ..., trends: _Optional[bytes] = ...) -> None: ...
+    tasks: _containers.RepeatedCompositeFieldContainer[_uploads_pb2.TaskOffer]
+    sealing_key: _uploads_pb2.SealingKey
+    def __init__(self, version: _Optional[int] = ..., manifest: _Optional[bytes] = ..., model: _Optional[bytes] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., trend_offer: _Optional[_Union[TrendOffer, _Mapping]] = ..., trends: _Optional[bytes] = ..., tasks: _Optional[_Iterable[_Union[_uploads_pb2.TaskOffer, _Mapping]]] = ..., sealing_key: _Optional[_Union[_uploads_pb2.SealingKey, _Mapping]] = ...) -> None: ...
 
 class TrendOffer(_message.Message):
     __slots__ = ("window", "mechanism", "stage_seconds", "recent", "published_since", "turns", "horizon_began", "progress")

@@ -40,13 +40,21 @@ def skellam_renyi(order: int, variance: float, sensitivity: float, length: int) 
     """
     if variance <= 0:
         return math.inf
-    squared = sensitivity**2
-    l1 = min(squared, math.sqrt(length) * sensitivity)
+    return float(skellam_renyi_of_each(order, variance, np.asarray(float(sensitivity)), length))
+
+
+def skellam_renyi_of_each(
+    order: int, variance: float, sensitivities: NDArray[np.float64], length: int
+) -> NDArray[np.float64]:
+    """Return `skellam_renyi` for each of many sensitivities, under a variance above zero."""
+    variance = float(variance)
+    squared = sensitivities**2
+    l1 = np.minimum(squared, math.sqrt(length) * sensitivities)
     gaussian = order * squared / (2 * variance)
     # The paper has two bounds on the cost of being discrete, and the smaller one holds.
     at_high_variance = ((2 * order - 1) * squared + 6 * l1) / (4 * variance**2)
     at_low_variance = 1.5 * l1 / variance
-    return gaussian + min(at_high_variance, at_low_variance)
+    return np.asarray(gaussian + np.minimum(at_high_variance, at_low_variance))
 
 
 @dataclass(frozen=True)

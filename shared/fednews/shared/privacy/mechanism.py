@@ -78,13 +78,16 @@ class Mechanism:
         return bool(self.cohort * self.sensitivity + noise < 2 ** (WORD_BITS - 1))
 
     def could_sum_to(self, total: NDArray[np.int64], devices: int) -> bool:
-        """Whether devices that clip and add their noise could give this sum.
+        """Whether devices that clip and add their noise could give this sum."""
+        return bool(np.linalg.norm(total.astype(np.float64)) <= self.largest_norm(devices))
+
+    def largest_norm(self, devices: int) -> float:
+        """Return the norm that the sum of so many honest devices stays within.
 
         The noise's norm passes its mean by 8 standard deviations about once in 10^14.
         """
         noise = math.sqrt(devices * self.share_variance) * (math.sqrt(self.length) + 8)
-        largest_norm = devices * self.sensitivity + noise
-        return bool(np.linalg.norm(total.astype(np.float64)) <= largest_norm)
+        return devices * self.sensitivity + noise
 
     def renyi(self, order: int) -> float:
         """Return a bound on the Rényi divergence that one round causes for one reader."""

@@ -4,7 +4,9 @@ A sum of Skellam draws is Skellam with the sum of their variances. So devices ca
 and a simulation can draw the shares of many devices at once.
 """
 
+import bisect
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +25,12 @@ def skellam(variance: int, length: int, randomness: Randomness) -> NDArray[np.in
         raise ValueError(f"a Skellam variance must be even and at least {MIN_VARIANCE}")
     draws = _centred_poisson(variance / 2, 2 * length, randomness)
     return draws[:length] - draws[length:]
+
+
+def least_variance(is_enough: Callable[[int], bool]) -> int:
+    """Return the least variance that can be drawn and `is_enough`; if none is, one past any use."""
+    variances = range(MIN_VARIANCE, 2**62, 2)
+    return MIN_VARIANCE + 2 * bisect.bisect_left(variances, True, key=is_enough)
 
 
 def skellam_tail(variance: float, chance: float) -> float:

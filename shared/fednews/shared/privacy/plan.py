@@ -1,7 +1,4 @@
-"""The plan of a run: who is asked when, and the noise that (ε, δ) needs for it.
-
-Everything here follows from settings and the size of the roster, never from clicks.
-"""
+"""The plan of a run in cohorts: their sizes, and the noise and masks that (ε, δ) needs."""
 
 import math
 from dataclasses import dataclass
@@ -13,9 +10,10 @@ from numpy.typing import NDArray
 
 from fednews.shared.aggregation.masked_mechanism import MaskedMechanism
 from fednews.shared.errors import InputError
-from fednews.shared.privacy.accounting import Budget, skellam_renyi
+from fednews.shared.privacy.accounting import skellam_renyi
 from fednews.shared.privacy.mechanism import Mechanism
-from fednews.shared.privacy.noise import MIN_VARIANCE
+from fednews.shared.privacy.noise import least_variance
+from fednews.shared.privacy.round_plan import RoundPlan
 
 
 @dataclass(frozen=True)
@@ -26,29 +24,18 @@ class Cohort:
     mechanism: MaskedMechanism
 
 
-@dataclass(frozen=True)
-class Plan:
-    """Who is asked in which round, and with how much noise.
+@dataclass(frozen=True, kw_only=True)
+class Plan(RoundPlan):
+    """Who is asked in which cohort, and with how much noise.
 
-    The server, the devices and the reports take every privacy figure from here.
+    The server, the devices and the reports take every privacy figure of a cohort from here.
     """
 
-    budget: Budget
-    readers: int
-    rounds: int
-    max_participations: int
-    length: int
-    clip: float
     tolerated_dropouts: float
     tolerated_colluders: float
     min_cohort: int
     max_cohort: int
     local: bool  # each device adds all the noise, and trusts no other
-    share: float = 1.0  # of the budget. The rest is reserved for another plan
-    # If set, each round's group. The same readers meet again; the few who fit no group stay out.
-    groups: tuple[int, ...] = ()
-    # The norm of any counters that ride beside the gradient, as a share of `clip`.
-    counter_share: float = 0.0
 
     def __post_init__(self) -> None:
         if self.readers_per_round // self.cohorts_per_round < self.min_cohort:
@@ -59,11 +46,6 @@ class Plan:
                 f"{self.min_cohort:,}"
             )
         self.mechanisms  # noqa: B018 (calibrate now, so that a plan that exists can be run)
-
-    @property
-    def readers_per_round(self) -> int:
-        """How many readers one round asks."""
-        return self.readers * self.max_participations // self.rounds
 
     @property
     def cohorts_per_round(self) -> int:
@@ -77,15 +59,9 @@ class Plan:
         return {n: self.calibrate(n) for n in ([size, size + 1] if larger else [size])}
 
     @property
-    def epsilon(self) -> float:
-        """The ε of a reader who takes part as often as the cap allows, and spends the reserve."""
-        reserved = (1 - self.share) * self.budget.renyi_limit if self.share < 1 else 0
-        return self.budget.epsilon_after(self._renyi + reserved)
-
-    @property
-    def _renyi(self) -> float:
-        cost = max(mechanism.renyi(self.budget.order) for mechanism in self.mechanisms.values())
-        return self.max_participations * cost
+    def renyi_per_round(self) -> float:
+        """The cost of the cohort with the least noise."""
+        return max(mechanism.renyi(self.budget.order) for mechanism in self.mechanisms.values())
 
     @property
     def noise_multiplier(self) -> float:
@@ -95,14 +71,9 @@ class Plan:
     def describe(self) -> dict[str, Any]:
         """Return the plan's figures for a report. An ε of None means that there is no guarantee."""
         mechanism = self.mechanisms[min(self.mechanisms)]
-        private = math.isfinite(self.epsilon)
         variance = mechanism.share_variance * self.readers_per_round
-        return {
-            "epsilon": self.epsilon if private else None,
-            "delta": self.budget.delta if private else None,
-            "epsilon_of_training": self.budget.epsilon_after(self._renyi) if private else None,
-            "noise_multiplier": self.noise_multiplier,
-            "max_participations": self.max_participations,
+        return super().describe() | {
+            "aggregation": "cohort",
             "cohorts_per_round": self.cohorts_per_round,
             "cohort": mechanism.cohort,
             "min_survivors": mechanism.min_survivors,
@@ -114,17 +85,9 @@ class Plan:
         }
 
     def cohorts(self, number: int) -> list[Cohort]:
-        """Return a round's cohorts. Rounds walk around the roster, so nobody passes the cap."""
-        if self.groups:
-            number = self.groups[number]
-        turns = number * self.readers_per_round + np.arange(self.readers_per_round)
-        groups = np.array_split(self._queue[turns % self.readers], self.cohorts_per_round)
+        """Return a round's cohorts."""
+        groups = np.array_split(self.members(number), self.cohorts_per_round)
         return [Cohort(np.sort(group), self.mechanisms[len(group)]) for group in groups]
-
-    @cached_property
-    def _queue(self) -> NDArray[np.int64]:
-        # Public. Shuffled only so that a round does not draw on one part of the roster.
-        return np.random.default_rng(0).permutation(self.readers)
 
     def calibrate(self, cohort: int) -> MaskedMechanism:
         """Return the noise and the masks for a cohort of this size."""
@@ -147,7 +110,7 @@ class Plan:
             share = self._share_variance(sensitivity, 1 if self.local else survivors - colluders)
             mechanism = Mechanism(
                 length=self.length,
-                clip=self.clip * math.hypot(1, self.counter_share),
+                clip=self.whole_clip,
                 sensitivity=sensitivity,
                 share_variance=share,
                 cohort=cohort,
@@ -163,21 +126,11 @@ class Plan:
             "raise epsilon, or lower max_participations or max_cohort"
         )
 
-    def _each_round(self, limit: float) -> float:
-        # Just under an even share, so that rounding in a device's total cannot pass the limit.
-        return self.share * limit / self.max_participations * (1 - 1e-9)
-
     def _share_variance(self, sensitivity: int, honest: int) -> int:
         if self.budget.epsilon == math.inf:
             return 0
         order = self.budget.order
         allowed = self._each_round(self.budget.renyi_limit)
-        # Bisect for the least variance that the budget allows. It must be even.
-        low, high = MIN_VARIANCE // 2, 2**80
-        while low < high:
-            half = (low + high) // 2
-            if skellam_renyi(order, 2 * half * honest, sensitivity, self.length) <= allowed:
-                high = half
-            else:
-                low = half + 1
-        return 2 * low
+        return least_variance(
+            lambda share: skellam_renyi(order, share * honest, sensitivity, self.length) <= allowed
+        )

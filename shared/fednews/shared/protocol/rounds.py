@@ -1,6 +1,7 @@
 """What the server asks of devices, and what it gets back, whatever carries it."""
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, Self
@@ -11,10 +12,21 @@ from numpy.typing import NDArray
 from fednews.shared.catalogue import Epoch, InputShape
 from fednews.shared.privacy.plan import Cohort
 from fednews.shared.protocol import trending
+from fednews.shared.uploads.task import Task
+from fednews.shared.uploads.uploads_pb2 import Upload
 
 # The two steps that every device knows, real ones too.
 GRADIENT = "published gradient"
 TRENDS = "trends"
+# Counters of quality may follow a gradient. The first says whether the device had any data.
+COUNTERS = 3
+# Their largest norm, in clips. It adds 4% to the noise on the gradient.
+COUNTER_SHARE = 0.3
+
+
+def counter_unit(clip: float) -> float:
+    """Return the value that a counter of 1 has, beside a gradient with this clip."""
+    return COUNTER_SHARE * clip / math.sqrt(COUNTERS)
 
 
 @dataclass(frozen=True)
@@ -97,6 +109,35 @@ class Replies:
 
     messages: dict[int, bytes] = field(default_factory=dict)
     refusals: dict[int, str] = field(default_factory=dict)  # of invitations, with the reason
+
+
+@dataclass(frozen=True)
+class UploadRequest:
+    """A query that simulated devices are to answer with uploads to a task."""
+
+    query: Query
+    task: Task
+    members: NDArray[np.int64]  # who is asked. For trends it is empty, and their timers decide
+    sealing_key: bytes  # the helper's. If it is empty, they skip the shares and proofs
+
+
+@dataclass(frozen=True)
+class Uploaded:
+    """What simulated devices uploaded: the real messages, or else the sum of their integers."""
+
+    total: NDArray[np.int64]
+    count: int  # of the uploads in `total`
+    uploads: list[Upload]
+
+    @classmethod
+    def nothing(cls, length: int) -> Self:
+        """Return no uploads, of vectors of this length."""
+        return cls(np.zeros(length, np.int64), count=0, uploads=[])
+
+    def __add__(self, other: "Uploaded") -> "Uploaded":
+        return Uploaded(
+            self.total + other.total, self.count + other.count, self.uploads + other.uploads
+        )
 
 
 def hash_weights(weights: NDArray[np.float32]) -> bytes:

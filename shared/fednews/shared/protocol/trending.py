@@ -25,6 +25,7 @@ CLIP = 1.0
 PAIRWISE_SHARPNESS = 2.0
 MAX_PUBLISHED = 1000  # articles with a score
 MAX_SCORE = 3.0
+MAX_CANDIDATES = 250  # of one impression
 # All but a vanishing vector are clipped, so each device that has anything counts the same.
 _GAIN = 1000
 Floats = NDArray[np.float64]
@@ -49,6 +50,16 @@ def expected_clicks(logits: Floats, clicked: NDArray[np.bool_], impressions: Int
         clicks = np.bincount(impressions, weights=clicked)[impressions]
         totals = np.bincount(impressions, weights=odds)[impressions]
         return np.asarray(odds * clicks / totals)
+
+
+class Reports(NamedTuple):
+    """What devices have to report of articles in circulation. Each field is [candidates]."""
+
+    devices: Integers  # whose candidate it was
+    keys: NDArray[np.uint64]
+    clicked: NDArray[np.bool_]
+    expected: Floats  # clicks, by the device's model
+    is_lone: NDArray[np.bool_]  # clicked with nothing else to choose. Only uploads carry these
 
 
 class SparseVectors(NamedTuple):
@@ -89,14 +100,9 @@ class Window:
         signs = 1 - 2 * (top_bits & 1)
         return slots, signs
 
-    def vectors(
-        self,
-        devices: Integers,
-        keys: NDArray[np.uint64],
-        clicked: NDArray[np.bool_],
-        expected: Floats,
-    ) -> SparseVectors:
-        """Return each device's clipped vector. The arguments have a value for each candidate."""
+    def vectors(self, reports: Reports) -> SparseVectors:
+        """Return each device's clipped vector, for a cohort."""
+        devices, keys, clicked, expected, _ = reports
         slots, signs = self.slots(keys)
         # A cell is one slot of one device. Candidates that fall in the same cell are added up.
         cells, cell_of = np.unique((devices * SLOTS + slots).ravel(), return_inverse=True)
@@ -110,12 +116,12 @@ class Window:
         return SparseVectors(owners, places, np.nan_to_num(values) * factors)
 
 
-def turns_by(progress: float, turns: int, phase: float) -> int:
+def turns_by(progress: float, turns: int, phase: Any) -> Any:
     """Return the turns that a device may have had, once this share of the horizon has passed.
 
     Devices that are always online need phases spread from 0 to 1, or all would come at once.
     """
-    return min(turns, int(phase + turns * progress))
+    return np.minimum(turns, np.floor(phase + turns * progress))
 
 
 def phase_of(identity: bytes) -> float:

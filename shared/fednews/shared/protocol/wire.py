@@ -19,7 +19,10 @@ from fednews.shared.protocol.rounds import (
     Replies,
     Requests,
     Round,
+    Uploaded,
+    UploadRequest,
 )
+from fednews.shared.uploads.task import Task
 
 
 def encode_mechanism(mechanism: MaskedMechanism) -> pb.Mechanism:
@@ -175,3 +178,37 @@ def decode_plain_sum(data: bytes) -> PlainSum:
     """Undo `encode_plain_sum`."""
     message = pb.HostSums.Sum.FromString(data)
     return PlainSum(np.frombuffer(message.total, "<f4"), message.devices)
+
+
+def encode_upload_request(request: UploadRequest) -> bytes:
+    """Return the bytes that ask a node's devices for their uploads."""
+    return pb.HostUploadRequest(
+        query=encode_query(request.query),
+        members=request.members.tolist(),
+        task=request.task.encode(),
+        sealing_key=request.sealing_key,
+    ).SerializeToString()
+
+
+def decode_upload_request(data: bytes) -> UploadRequest:
+    """Undo `encode_upload_request`."""
+    message = pb.HostUploadRequest.FromString(data)
+    return UploadRequest(
+        query=decode_query(message.query),
+        task=Task.decode(message.task),
+        members=np.array(message.members, np.int64),
+        sealing_key=message.sealing_key,
+    )
+
+
+def encode_uploaded(uploaded: Uploaded) -> bytes:
+    """Return the bytes of what a node's devices uploaded."""
+    total = uploaded.total.astype("<i8").tobytes()
+    message = pb.HostUploads(total=total, count=uploaded.count, uploads=uploaded.uploads)
+    return message.SerializeToString()
+
+
+def decode_uploaded(data: bytes) -> Uploaded:
+    """Undo `encode_uploaded`."""
+    message = pb.HostUploads.FromString(data)
+    return Uploaded(np.frombuffer(message.total, "<i8"), message.count, list(message.uploads))

@@ -22,9 +22,10 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from fednews.shared.uploads import uploads_pb2 as fednews_dot_shared_dot_uploads_dot_uploads__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"fednews/shared/protocol/wire.proto\x12\nfednews.v1\"\xc0\x01\n\x0bPublication\x12\x13\n\x0b\x61rticle_ids\x18\x01 \x03(\t\x12\x0e\n\x06\x61rrays\x18\x02 \x01(\x0c\x12\x12\n\ndirections\x18\x03 \x01(\r\x12\r\n\x05model\x18\x04 \x01(\t\x12\x13\n\x0bmax_history\x18\x05 \x01(\r\x12\x17\n\x0fmax_impressions\x18\x06 \x01(\r\x12\x16\n\x0emax_candidates\x18\x07 \x01(\r\x12\x0c\n\x04loss\x18\x08 \x01(\t\x12\x15\n\rlayer_dropout\x18\t \x01(\x01\"\xc6\x01\n\tMechanism\x12\x0e\n\x06length\x18\x01 \x01(\r\x12\x0c\n\x04\x63lip\x18\x02 \x01(\x01\x12\x13\n\x0bsensitivity\x18\x03 \x01(\r\x12\x16\n\x0eshare_variance\x18\x04 \x01(\x04\x12\x0e\n\x06\x63ohort\x18\x05 \x01(\r\x12\x15\n\rmin_survivors\x18\x06 \x01(\r\x12\x11\n\tcolluders\x18\x07 \x01(\r\x12\x12\n\nneighbours\x18\x08 \x01(\r\x12\x11\n\tthreshold\x18\t \x01(\r\x12\r\n\x05local\x18\n \x01(\x08\"\xbe\x01\n\tHostQuery\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0c\n\x04step\x18\x02 \x01(\t\x12\x0e\n\x06length\x18\x03 \x01(\r\x12\x0f\n\x07weights\x18\x04 \x01(\x0c\x12\x10\n\x08\x61rticles\x18\x05 \x03(\r\x12\x31\n\x06values\x18\x06 \x03(\x0b\x32!.fednews.v1.HostQuery.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xa5\x01\n\tHostRound\x12$\n\x05query\x18\x01 \x01(\x0b\x32\x15.fednews.v1.HostQuery\x12-\n\x07\x63ohorts\x18\x02 \x03(\x0b\x32\x1c.fednews.v1.HostRound.Cohort\x1a\x43\n\x06\x43ohort\x12(\n\tmechanism\x18\x01 \x01(\x0b\x32\x15.fednews.v1.Mechanism\x12\x0f\n\x07members\x18\x02 \x03(\r\"A\n\x08HostTask\x12$\n\x05query\x18\x01 \x01(\x0b\x32\x15.fednews.v1.HostQuery\x12\x0f\n\x07members\x18\x02 \x03(\r\"Y\n\x08HostSums\x12&\n\x04sums\x18\x01 \x03(\x0b\x32\x18.fednews.v1.HostSums.Sum\x1a%\n\x03Sum\x12\r\n\x05total\x18\x01 \x01(\x0c\x12\x0f\n\x07\x64\x65vices\x18\x02 \x01(\r\"\x8a\x01\n\nHostRoster\x12\x11\n\tpartition\x18\x01 \x01(\r\x12\x12\n\npartitions\x18\x02 \x01(\r\x12\x0f\n\x07readers\x18\x03 \x01(\r\x12\x10\n\x08\x64\x65ployed\x18\x04 \x01(\x08\x12\x12\n\nidentities\x18\x05 \x03(\x0c\x12\x0f\n\x07\x65psilon\x18\x06 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x07 \x01(\x01\"\xca\x01\n\x0cHostRequests\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x38\n\x08messages\x18\x02 \x03(\x0b\x32&.fednews.v1.HostRequests.MessagesEntry\x12\r\n\x05stage\x18\x04 \x01(\r\x12$\n\x05query\x18\x06 \x01(\x0b\x32\x15.fednews.v1.HostQuery\x1a/\n\rMessagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01J\x04\x08\x03\x10\x04J\x04\x08\x05\x10\x06\"\xe1\x01\n\x0bHostReplies\x12\x37\n\x08messages\x18\x01 \x03(\x0b\x32%.fednews.v1.HostReplies.MessagesEntry\x12\x37\n\x08refusals\x18\x02 \x03(\x0b\x32%.fednews.v1.HostReplies.RefusalsEntry\x1a/\n\rMessagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x1a/\n\rRefusalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"fednews/shared/protocol/wire.proto\x12\nfednews.v1\x1a$fednews/shared/uploads/uploads.proto\"\xc0\x01\n\x0bPublication\x12\x13\n\x0b\x61rticle_ids\x18\x01 \x03(\t\x12\x0e\n\x06\x61rrays\x18\x02 \x01(\x0c\x12\x12\n\ndirections\x18\x03 \x01(\r\x12\r\n\x05model\x18\x04 \x01(\t\x12\x13\n\x0bmax_history\x18\x05 \x01(\r\x12\x17\n\x0fmax_impressions\x18\x06 \x01(\r\x12\x16\n\x0emax_candidates\x18\x07 \x01(\r\x12\x0c\n\x04loss\x18\x08 \x01(\t\x12\x15\n\rlayer_dropout\x18\t \x01(\x01\"\xc6\x01\n\tMechanism\x12\x0e\n\x06length\x18\x01 \x01(\r\x12\x0c\n\x04\x63lip\x18\x02 \x01(\x01\x12\x13\n\x0bsensitivity\x18\x03 \x01(\r\x12\x16\n\x0eshare_variance\x18\x04 \x01(\x04\x12\x0e\n\x06\x63ohort\x18\x05 \x01(\r\x12\x15\n\rmin_survivors\x18\x06 \x01(\r\x12\x11\n\tcolluders\x18\x07 \x01(\r\x12\x12\n\nneighbours\x18\x08 \x01(\r\x12\x11\n\tthreshold\x18\t \x01(\r\x12\r\n\x05local\x18\n \x01(\x08\"\xbe\x01\n\tHostQuery\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0c\n\x04step\x18\x02 \x01(\t\x12\x0e\n\x06length\x18\x03 \x01(\r\x12\x0f\n\x07weights\x18\x04 \x01(\x0c\x12\x10\n\x08\x61rticles\x18\x05 \x03(\r\x12\x31\n\x06values\x18\x06 \x03(\x0b\x32!.fednews.v1.HostQuery.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xa5\x01\n\tHostRound\x12$\n\x05query\x18\x01 \x01(\x0b\x32\x15.fednews.v1.HostQuery\x12-\n\x07\x63ohorts\x18\x02 \x03(\x0b\x32\x1c.fednews.v1.HostRound.Cohort\x1a\x43\n\x06\x43ohort\x12(\n\tmechanism\x18\x01 \x01(\x0b\x32\x15.fednews.v1.Mechanism\x12\x0f\n\x07members\x18\x02 \x03(\r\"A\n\x08HostTask\x12$\n\x05query\x18\x01 \x01(\x0b\x32\x15.fednews.v1.HostQuery\x12\x0f\n\x07members\x18\x02 \x03(\r\"\x7f\n\x11HostUploadRequest\x12$\n\x05query\x18\x01 \x01(\x0b\x32\x15.fednews.v1.HostQuery\x12\x0f\n\x07members\x18\x02 \x03(\r\x12\x1e\n\x04task\x18\x03 \x01(\x0b\x32\x10.fednews.v1.Task\x12\x13\n\x0bsealing_key\x18\x04 \x01(\x0c\"P\n\x0bHostUploads\x12\r\n\x05total\x18\x01 \x01(\x0c\x12\r\n\x05\x63ount\x18\x02 \x01(\r\x12#\n\x07uploads\x18\x03 \x03(\x0b\x32\x12.fednews.v1.Upload\"Y\n\x08HostSums\x12&\n\x04sums\x18\x01 \x03(\x0b\x32\x18.fednews.v1.HostSums.Sum\x1a%\n\x03Sum\x12\r\n\x05total\x18\x01 \x01(\x0c\x12\x0f\n\x07\x64\x65vices\x18\x02 \x01(\r\"\x8a\x01\n\nHostRoster\x12\x11\n\tpartition\x18\x01 \x01(\r\x12\x12\n\npartitions\x18\x02 \x01(\r\x12\x0f\n\x07readers\x18\x03 \x01(\r\x12\x10\n\x08\x64\x65ployed\x18\x04 \x01(\x08\x12\x12\n\nidentities\x18\x05 \x03(\x0c\x12\x0f\n\x07\x65psilon\x18\x06 \x01(\x01\x12\r\n\x05\x64\x65lta\x18\x07 \x01(\x01\"\xca\x01\n\x0cHostRequests\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x38\n\x08messages\x18\x02 \x03(\x0b\x32&.fednews.v1.HostRequests.MessagesEntry\x12\r\n\x05stage\x18\x04 \x01(\r\x12$\n\x05query\x18\x06 \x01(\x0b\x32\x15.fednews.v1.HostQuery\x1a/\n\rMessagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01J\x04\x08\x03\x10\x04J\x04\x08\x05\x10\x06\"\xe1\x01\n\x0bHostReplies\x12\x37\n\x08messages\x18\x01 \x03(\x0b\x32%.fednews.v1.HostReplies.MessagesEntry\x12\x37\n\x08refusals\x18\x02 \x03(\x0b\x32%.fednews.v1.HostReplies.RefusalsEntry\x1a/\n\rMessagesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x1a/\n\rRefusalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,34 +40,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HOSTREPLIES_MESSAGESENTRY']._serialized_options = b'8\001'
   _globals['_HOSTREPLIES_REFUSALSENTRY']._loaded_options = None
   _globals['_HOSTREPLIES_REFUSALSENTRY']._serialized_options = b'8\001'
-  _globals['_PUBLICATION']._serialized_start=51
-  _globals['_PUBLICATION']._serialized_end=243
-  _globals['_MECHANISM']._serialized_start=246
-  _globals['_MECHANISM']._serialized_end=444
-  _globals['_HOSTQUERY']._serialized_start=447
-  _globals['_HOSTQUERY']._serialized_end=637
-  _globals['_HOSTQUERY_VALUESENTRY']._serialized_start=592
-  _globals['_HOSTQUERY_VALUESENTRY']._serialized_end=637
-  _globals['_HOSTROUND']._serialized_start=640
-  _globals['_HOSTROUND']._serialized_end=805
-  _globals['_HOSTROUND_COHORT']._serialized_start=738
-  _globals['_HOSTROUND_COHORT']._serialized_end=805
-  _globals['_HOSTTASK']._serialized_start=807
-  _globals['_HOSTTASK']._serialized_end=872
-  _globals['_HOSTSUMS']._serialized_start=874
-  _globals['_HOSTSUMS']._serialized_end=963
-  _globals['_HOSTSUMS_SUM']._serialized_start=926
-  _globals['_HOSTSUMS_SUM']._serialized_end=963
-  _globals['_HOSTROSTER']._serialized_start=966
-  _globals['_HOSTROSTER']._serialized_end=1104
-  _globals['_HOSTREQUESTS']._serialized_start=1107
-  _globals['_HOSTREQUESTS']._serialized_end=1309
-  _globals['_HOSTREQUESTS_MESSAGESENTRY']._serialized_start=1250
-  _globals['_HOSTREQUESTS_MESSAGESENTRY']._serialized_end=1297
-  _globals['_HOSTREPLIES']._serialized_start=1312
-  _globals['_HOSTREPLIES']._serialized_end=1537
-  _globals['_HOSTREPLIES_MESSAGESENTRY']._serialized_start=1250
-  _globals['_HOSTREPLIES_MESSAGESENTRY']._serialized_end=1297
-  _globals['_HOSTREPLIES_REFUSALSENTRY']._serialized_start=1490
-  _globals['_HOSTREPLIES_REFUSALSENTRY']._serialized_end=1537
+  _globals['_PUBLICATION']._serialized_start=89
+  _globals['_PUBLICATION']._serialized_end=281
+  _globals['_MECHANISM']._serialized_start=284
+  _globals['_MECHANISM']._serialized_end=482
+  _globals['_HOSTQUERY']._serialized_start=485
+  _globals['_HOSTQUERY']._serialized_end=675
+  _globals['_HOSTQUERY_VALUESENTRY']._serialized_start=630
+  _globals['_HOSTQUERY_VALUESENTRY']._serialized_end=675
+  _globals['_HOSTROUND']._serialized_start=678
+  _globals['_HOSTROUND']._serialized_end=843
+  _globals['_HOSTROUND_COHORT']._serialized_start=776
+  _globals['_HOSTROUND_COHORT']._serialized_end=843
+  _globals['_HOSTTASK']._serialized_start=845
+  _globals['_HOSTTASK']._serialized_end=910
+  _globals['_HOSTUPLOADREQUEST']._serialized_start=912
+  _globals['_HOSTUPLOADREQUEST']._serialized_end=1039
+  _globals['_HOSTUPLOADS']._serialized_start=1041
+  _globals['_HOSTUPLOADS']._serialized_end=1121
+  _globals['_HOSTSUMS']._serialized_start=1123
+  _globals['_HOSTSUMS']._serialized_end=1212
+  _globals['_HOSTSUMS_SUM']._serialized_start=1175
+  _globals['_HOSTSUMS_SUM']._serialized_end=1212
+  _globals['_HOSTROSTER']._serialized_start=1215
+  _globals['_HOSTROSTER']._serialized_end=1353
+  _globals['_HOSTREQUESTS']._serialized_start=1356
+  _globals['_HOSTREQUESTS']._serialized_end=1558
+  _globals['_HOSTREQUESTS_MESSAGESENTRY']._serialized_start=1499
+  _globals['_HOSTREQUESTS_MESSAGESENTRY']._serialized_end=1546
+  _globals['_HOSTREPLIES']._serialized_start=1561
+  _globals['_HOSTREPLIES']._serialized_end=1786
+  _globals['_HOSTREPLIES_MESSAGESENTRY']._serialized_start=1499
+  _globals['_HOSTREPLIES_MESSAGESENTRY']._serialized_end=1546
+  _globals['_HOSTREPLIES_REFUSALSENTRY']._serialized_start=1739
+  _globals['_HOSTREPLIES_REFUSALSENTRY']._serialized_end=1786
 # @@protoc_insertion_point(module_scope)

@@ -1,3 +1,4 @@
+from fednews.shared.uploads import uploads_pb2 as _uploads_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -97,6 +98,28 @@ class HostTask(_message.Message):
     query: HostQuery
     members: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, query: _Optional[_Union[HostQuery, _Mapping]] = ..., members: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class HostUploadRequest(_message.Message):
+    __slots__ = ("query", "members", "task", "sealing_key")
+    QUERY_FIELD_NUMBER: _ClassVar[int]
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    SEALING_KEY_FIELD_NUMBER: _ClassVar[int]
+    query: HostQuery
+    members: _containers.RepeatedScalarFieldContainer[int]
+    task: _uploads_pb2.Task
+    sealing_key: bytes
+    def __init__(self, query: _Optional[_Union[HostQuery, _Mapping]] = ..., members: _Optional[_Iterable[int]] = ..., task: _Optional[_Union[_uploads_pb2.Task, _Mapping]] = ..., sealing_key: _Optional[bytes] = ...) -> None: ...
+
+class HostUploads(_message.Message):
+    __slots__ = ("total", "count", "uploads")
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    UPLOADS_FIELD_NUMBER: _ClassVar[int]
+    total: bytes
+    count: int
+    uploads: _containers.RepeatedCompositeFieldContainer[_uploads_pb2.Upload]
+    def __init__(self, total: _Optional[bytes] = ..., count: _Optional[int] = ..., uploads: _Optional[_Iterable[_Union[_uploads_pb2.Upload, _Mapping]]] = ...) -> None: ...
 
 class HostSums(_message.Message):
     __slots__ = ("sums",)

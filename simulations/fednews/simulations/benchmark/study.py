@@ -1,7 +1,7 @@
 """One data folder, read and encoded once for many runs."""
 
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,10 +23,11 @@ from fednews.simulations.devices.in_process import InProcess
 from fednews.simulations.evaluation import all_metrics, encode_for_scoring, reader_scores
 from fednews.simulations.exposure import exposure
 from fednews.simulations.log import Log
+from fednews.simulations.replay.walk import replay
 from fednews.simulations.schedule import sized_for
 from fednews.simulations.scoring.feed_metrics import Scores, break_down
 from fednews.simulations.scoring.metrics import per_impression, scorable
-from fednews.simulations.scoring.replay import replay
+from fednews.simulations.scoring.scores import score
 from fednews.simulations.training.fitting import check_pairing, fit, untrained
 
 # No untrained model depends on these, so runs that differ only in them share one.
@@ -34,6 +35,7 @@ _TRAINING_ONLY = {
     *("method", "epsilon", "delta", "rounds", "max_participations", "clip", "sample_rate"),
     *("learning_rate", "momentum", "min_cohort", "max_cohort", "dropout_rate", "holdout"),
     *("trending_share", "trending_turns", "trending_window", "grow", "method_options"),
+    *("aggregation", "attackers", "proofs", "availability", "linger", "horizon"),
 }
 
 
@@ -108,7 +110,9 @@ class Study:
         counts = np.bincount(readers_scored, minlength=dev.readers).astype(np.float64)
         by_reader = {"impressions": counts, "static": _auc_by_reader(scores, dev)}
         if cell.kind == "run" and config.trending_share and cell.size is None:
-            scores, facts["replay"] = replay(scores, dev, config)
+            scores, facts["replay"] = replay(
+                scores, partial(score, recommender, encoded), dev, config
+            )
             by_reader["replay"] = _auc_by_reader(scores, dev)
         return Result(facts, by_reader)
 

@@ -20,7 +20,7 @@ class Findings:
 
     floor: Result
     runs: dict[Row, list[Result]]  # by seed; the first row is the ceiling
-    audit: Result | None
+    audits: list[Result]  # one for each way to aggregate that the runs use
     exposure: Result | None
 
 
@@ -46,11 +46,15 @@ class Sweep:
         rows = self._tuned(grid.rows()) if grid.tune else grid.rows()
         checks = []
         if grid.audit_trials and math.isfinite(base.epsilon):
-            checks = [Cell("audit", base, grid.audit_trials), Cell("exposure", base)]
+            checks = [Cell("exposure", base)]
+            for way in dict.fromkeys([base.aggregation, *(row.config.aggregation for row in rows)]):
+                audited = base.model_copy(update={"aggregation": way})
+                checks.append(Cell("audit", audited, grid.audit_trials))
         results = self._results([*checks, *(c for row in rows for c in self._cells(row))], "Runs")
-        audit, exposure = [results[cell] for cell in checks] or (None, None)
+        audits = [results[cell] for cell in checks[1:]]
+        exposure = results[checks[0]] if checks else None
         runs = {row: [results[cell] for cell in self._cells(row)] for row in rows}
-        return Findings(floor, runs, audit, exposure)
+        return Findings(floor, runs, audits, exposure)
 
     def _tuned(self, rows: list[Row]) -> list[Row]:
         """Give each row the options that score best on the last training day."""

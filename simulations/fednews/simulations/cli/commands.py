@@ -105,6 +105,7 @@ def simulate_command(
 
 
 @app.command("evaluate")
+@config_flags(Config, "availability", "linger")
 @reading_flags
 def evaluate_command(
     run: Run,

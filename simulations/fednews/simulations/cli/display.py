@@ -16,6 +16,7 @@ from fednews.simulations.data.account import DRAWN_NEGATIVES
 
 METRICS = {"auc": "AUC", "mrr": "MRR", "ndcg5": "nDCG@5", "ndcg10": "nDCG@10", "map": "MAP"}
 _SAID_IN_WORDS = ("rounds", "epsilon", "delta", "horizons_begun")
+_OF_UPLOADS = ("helper", "helper_key", "uploads_waiting", "uploads_rejected")
 
 
 def plain_console(stderr: bool = False) -> Console:
@@ -104,10 +105,18 @@ def show_evaluation(console: Console, result: Mapping[str, Any]) -> None:
 
 
 def _trending_text(replayed: Mapping[str, Any]) -> str:
-    summed = replayed["cohorts"] - replayed["failed_cohorts"]
-    if not replayed["cohorts"]:
-        return "no window had enough readers online for a cohort; see trending_window"
-    return f"{replayed['contributions']:,} contributions, in {summed:,} cohorts"
+    hits = f"hit@10 {100 * replayed['hit10']:.1f}"
+    terms = f"horizon {replayed['horizon']}, availability {replayed['availability']}"
+    if replayed["aggregation"] == "helper":
+        sent = f"{replayed['uploads']:,} uploads, {replayed['contributions']:,} with clicks"
+        if per_visit := replayed["upload_bytes_per_visit"]:
+            sent += f", {per_visit / 1000:.0f} KB a visit"
+    elif replayed["cohorts"]:
+        summed = replayed["cohorts"] - replayed["failed_cohorts"]
+        sent = f"{replayed['contributions']:,} contributions, in {summed:,} cohorts"
+    else:
+        sent = "no window had enough readers online for a cohort; try aggregation helper"
+    return f"{hits} ({terms}); {sent}"
 
 
 def show_audit(console: Console, result: Mapping[str, Any]) -> None:
@@ -117,7 +126,11 @@ def show_audit(console: Console, result: Mapping[str, Any]) -> None:
         f"The attack shows that ε is at least {result['epsilon_lower_bound']:.2f}, "
         f"which {verdict} the claim of {result['epsilon']:g}.\n"
     )
-    console.print(facts_table({n: v for n, v in result.items() if n not in ("violated", "clicks")}))
+    facts = {f"ε at least, if {name}": bound for name, bound in result["by_attack"].items()}
+    for name, value in result.items():
+        if name not in ("violated", "clicks", "by_attack") and value is not None:
+            facts[name] = value
+    console.print(facts_table(facts))
     if "clicks" in result:
         table = Table("method", "the server sees", "clicks told apart", "named", box=None)
         for view in result["clicks"]:
@@ -142,9 +155,18 @@ def show_status(console: Console, status: Mapping[str, Any]) -> None:
     facts["trending_cohorts"] = ", ".join(
         f"{n:,} {o}" for o, n in status["trending_cohorts"].items()
     )
+    if status["aggregation"] == "helper":
+        facts["tasks"] = facts.pop("cohorts")
+        facts["trending_tasks"] = facts.pop("trending_cohorts")
+    else:
+        facts = {name: value for name, value in facts.items() if name not in _OF_UPLOADS}
+    keys = {name: facts.pop(name, None) for name in ("helper_key", "leader_key")}
     facts["held_up"] = "; ".join(map(": ".join, status["held_up"].items())) or "nothing"
     facts["budgets_run_out"] = _running_out_text(status)
     console.print(facts_table(facts))
+    for name, key in keys.items():  # outside the table, which would break a key in two
+        if key:
+            console.print(f"{name.replace('_', ' ').capitalize()}: {key}")
     table = Table("round", "version", "invited", "summed", "floor AUC", "model's gain", box=None)
     for each in status["rounds"]:
         figures = ["lost in the noise", ""]
@@ -181,6 +203,10 @@ def show_run(console: Console, report: Mapping[str, Any], folder: object) -> Non
         "trained": f"{report['readers']:,} readers, {rounds}, {cost['train_seconds']:.1f} s",
     }
     facts |= {name: privacy[name] for name in ("revealed", "conditional_on") if name in privacy}
+    if privacy.get("aggregation") == "helper":
+        facts["aggregation"] = "one-shot uploads; ε holds if either aggregator is honest"
+    if report["attackers"]:
+        facts["attackers"] = f"{report['attackers']:.3g} of the devices lied as hard as they could"
     if report["content"] != "titles":
         no_content = "none, so only categories, ages and trends count, and the floor is chance"
         facts["content"] = no_content if report["content"] == "none" else report["content"]

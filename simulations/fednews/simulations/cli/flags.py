@@ -15,7 +15,7 @@ Command = Callable[..., None]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 ConfigFile = Annotated[Path | None, typer.Option(help="A TOML file of options. Flags win over it.")]
 PLAN_OPTIONS = (
-    *("method", "epsilon", "delta", "rounds", "max_participations"),
+    *("method", "aggregation", "epsilon", "delta", "rounds", "max_participations"),
     *("tolerated_dropouts", "tolerated_colluders", "min_cohort", "max_cohort"),
     *("trending_share", "trending_turns"),
 )

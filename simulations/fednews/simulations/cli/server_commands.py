@@ -2,8 +2,6 @@
 
 import json
 import logging
-import signal
-import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +13,7 @@ from fednews.server.service.settings import UNUSED, ServiceSettings
 from fednews.server.service.state import State
 from fednews.server.service.status import status
 from fednews.shared.errors import InputError
+from fednews.shared.gateway.process import as_service
 from fednews.simulations.cli.display import plain_console, show_status
 from fednews.simulations.cli.flags import ConfigFile, Json, config_flags, console_progress, show
 from fednews.simulations.cli.help import App
@@ -43,8 +42,15 @@ def serve_command(
     listen: Annotated[
         str, typer.Option(help="The address to serve on. Any but loopback needs TLS.")
     ] = "127.0.0.1:8470",
+    http: Annotated[
+        str | None,
+        typer.Option(help="The address to serve HTTP on. With a helper, --listen's port plus 10."),
+    ] = None,
     certificate: Annotated[Path | None, typer.Option(help="The TLS chain, in PEM.")] = None,
     key: Annotated[Path | None, typer.Option(help="The TLS key, in PEM.")] = None,
+    helper_authority: Annotated[
+        Path | None, typer.Option(help="Certificates to trust for the helper, in PEM.")
+    ] = None,
     metrics: Annotated[
         str | None, typer.Option(help="Where Prometheus may scrape, like 127.0.0.1:8471.")
     ] = None,
@@ -60,19 +66,12 @@ def serve_command(
     from fednews.server.service.endpoint import Endpoint
     from fednews.server.service.launch import serve
 
-    stop = threading.Event()
-    handler = logging.StreamHandler()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    log = logging.getLogger("fednews")
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    stop = as_service()
     reading = {name: options.pop(name) for name in _READING}
     serve(
         state,
         _read(catalog, reading).articles,
-        Endpoint(listen, certificate, key, metrics),
+        Endpoint(listen, certificate, key, metrics, http=http, helper_authority=helper_authority),
         config=config,
         start_from=start_from,
         public_logs=public_logs,
@@ -81,7 +80,19 @@ def serve_command(
         stop=stop,
         **options,
     )
-    log.info("Stopped")
+    logging.getLogger("fednews").info("Stopped")
+
+
+@app.command(
+    "helper",
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)
+def helper_command(context: typer.Context) -> None:
+    """Run the second aggregator of a publisher's one-shot uploads."""
+    from fednews.helper.command import main
+
+    main(["helper", *context.args])
 
 
 @app.command("status")

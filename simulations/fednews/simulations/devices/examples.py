@@ -84,7 +84,9 @@ class ImpressionSizes(NamedTuple):
     candidates: NDArray[np.int32]
 
 
-class _ChosenCandidates(NamedTuple):
+class ChosenCandidates(NamedTuple):
+    """The candidates that a device keeps of each impression."""
+
     is_kept: NDArray[np.bool_]  # beside the log's candidates.values
     counts: NDArray[np.int32]  # of each impression
     is_useful: NDArray[np.bool_]  # whether an impression keeps both a click and a skip
@@ -122,7 +124,7 @@ class Examples:
         numbers = np.array(
             [published.get(article, ABSENT) for article in log.articles.ids], np.int32
         )
-        kept, lengths, is_useful = _choose_candidates(log, numbers != ABSENT, shape)
+        kept, lengths, is_useful = choose_candidates(log, numbers != ABSENT, shape)
         candidates = Ragged(numbers[log.candidates.values[kept]], lengths)
 
         useful = np.flatnonzero(is_useful)
@@ -198,9 +200,9 @@ class Examples:
         )
 
 
-def _choose_candidates(
+def choose_candidates(
     log: Log, is_published: NDArray[np.bool_], shape: InputShape
-) -> _ChosenCandidates:
+) -> ChosenCandidates:
     """Keep each impression's first published clicks, and fill it up with its first skips."""
     blocks = []
     for _, span, shown in log.candidates.blocks():
@@ -213,13 +215,13 @@ def _choose_candidates(
         skips &= shown.rank(skips) < np.repeat(shape.candidates - click_counts, shown.lengths)
         skip_counts = shown.count(skips)
         blocks.append(
-            _ChosenCandidates(
+            ChosenCandidates(
                 is_kept=clicks | skips,
                 counts=click_counts + skip_counts,
                 is_useful=(click_counts > 0) & (skip_counts > 0),
             )
         )
-    return _ChosenCandidates(*map(np.concatenate, zip(*blocks, strict=True)))
+    return ChosenCandidates(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def _sizes(

@@ -6,7 +6,15 @@ from fednews.server.hardware import Hardware
 from fednews.server.recommending.news_model import Encoded
 from fednews.server.recommending.recommender import Recommender
 from fednews.server.training.secure_round import secure_sums
-from fednews.shared.protocol.rounds import NoisySum, PlainSum, Publication, Query, Round
+from fednews.shared.protocol.rounds import (
+    NoisySum,
+    PlainSum,
+    Publication,
+    Query,
+    Round,
+    Uploaded,
+    UploadRequest,
+)
 from fednews.simulations.config import Config
 from fednews.simulations.devices.client_side import ClientSide
 from fednews.simulations.devices.simulated_devices import SimulatedDevices
@@ -46,6 +54,10 @@ class InProcess:
     def gather(self, query: Query, members: Readers) -> PlainSum:
         """Return the plain sum of these readers' answers."""
         return self.simulated.gather(query, members)
+
+    def upload(self, request: UploadRequest) -> Uploaded:
+        """Return what devices upload to a task."""
+        return self.simulated.upload(request)
 
     def wait_for(self, round_: Round) -> None:
         """Return at once, because every device is always there."""

@@ -1,4 +1,4 @@
-"""Simulated devices' answers to a query, with masks or without."""
+"""Simulated devices' answers to a query: in cohorts, with masks or without, or as uploads."""
 
 import math
 import os
@@ -28,9 +28,13 @@ from fednews.shared.protocol.rounds import (
     Replies,
     Requests,
     Round,
+    Uploaded,
+    UploadRequest,
+    counter_unit,
 )
 from fednews.simulations.config import Config
 from fednews.simulations.devices.client_side import ClientSide
+from fednews.simulations.devices.uploading import as_uploaded, batches
 from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.log import Log
 from fednews.simulations.methods.method import Method, Readers, Total
@@ -65,10 +69,11 @@ class SimulatedDevices:
 
     def __post_init__(self) -> None:
         policy = policy_for(self.config)
+        self.ledger = Ledger(policy.budget, len(self.own))
         self.devices = Devices(
             self.log.reader_ids[self.own.start : self.own.stop],
             policy,
-            Ledger(policy.budget, len(self.own)),
+            self.ledger,
             self.identity_secret,
             self._vectors,
         )
@@ -76,7 +81,7 @@ class SimulatedDevices:
     @property
     def lasting(self) -> dict[str, NDArray[np.float64]]:
         """The arrays that devices keep from round to round."""
-        return {"spent": self.devices.ledger.spent}
+        return {"spent": self.ledger.spent}
 
     def sums(self, round_: Round) -> list[NoisySum]:
         """Return each cohort's noisy sum by a shortcut: no masks, and all noise drawn at once."""
@@ -100,8 +105,34 @@ class SimulatedDevices:
         members = self._staying(query, members)
         return PlainSum(self._client_step(query, self.own.start + members), len(members))
 
+    def upload(self, request: UploadRequest) -> Uploaded:
+        """Return the members' uploads. Each device clips, rounds and pays as the SDK does."""
+        query = request.query
+        task = request.task
+        rounding = self._noise(query, "rounding", query.number, self.own.start)
+        uploaded = Uploaded.nothing(query.length)
+        for devices in batches(request.members, query.length):
+            integers = task.integers(self._with_counters(query, devices), rounding)
+            first_in_task = np.zeros(len(devices))
+            charges = self.ledger.charge_uploads(devices, task.mechanism, integers, first_in_task)
+            arrived = charges.integers[self._stays(query)[devices]]
+            uploaded += as_uploaded(task, arrived, request.sealing_key)
+        return uploaded
+
+    def _with_counters(self, query: Query, devices: Readers) -> NDArray[np.float32]:
+        """Return each device's answer. A gradient is clipped, and says whether it had data."""
+        vectors = self._vectors(query, devices)
+        if query.step != GRADIENT:
+            return vectors
+        clip = self.config.clip
+        counters = np.zeros((len(devices), query.length - len(query.weights)), np.float32)
+        has_data = self._clients.samples(self.own.start + devices) > 0
+        counters[has_data, :1] = counter_unit(clip)
+        factors = clip_factors(np.linalg.norm(vectors, axis=1, keepdims=True), clip)
+        return np.hstack([vectors * factors, counters])
+
     def _sum(self, query: Query, index: int, cohort: Cohort) -> NoisySum:
-        charged = self.devices.ledger.charge(cohort.members, cohort.mechanism)
+        charged = self.ledger.charge(cohort.members, cohort.mechanism)
         devices = self._staying(query, charged)
         with self._draws(query.number, index, self.own.start):
             total = self._clipped_sum(query, devices, cohort.mechanism.clip)
@@ -158,7 +189,11 @@ class SimulatedDevices:
         return groups_by_round(sized_for(self.config, self.log.readers), self.log.readers)
 
     def _staying(self, query: Query, devices: Readers) -> Readers:
-        return devices[self._stages_answered(query.number)[devices] >= STAGES_TO_UPLOAD]
+        return devices[self._stays(query)[devices]]
+
+    def _stays(self, query: Query) -> NDArray[np.bool_]:
+        """Return whether each device's vector reaches the server."""
+        return self._stages_answered(query.number) >= STAGES_TO_UPLOAD
 
     def _stages_answered(self, number: int) -> NDArray[np.float64]:
         """A dropout leaves before its keys, its shares or its vector, whatever it clicked."""

@@ -32,6 +32,7 @@ class Node(Protocol):
 @app.train("replay")
 @app.train("task")
 @app.train("sum")
+@app.train("upload")
 @app.train("stage")
 def handle(message: Message, context: Context) -> Message:
     """Answer any of the server's messages, after any set-up that came with it."""

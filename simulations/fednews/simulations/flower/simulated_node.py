@@ -18,13 +18,13 @@ from fednews.simulations.data.dataset import Dataset
 from fednews.simulations.data.options import DataOptions
 from fednews.simulations.devices.client_side import ClientSide
 from fednews.simulations.devices.simulated_devices import SimulatedDevices
-from fednews.simulations.devices.trend_clients import TrendClients
-from fednews.simulations.devices.trending_devices import TrendingDevices
 from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.evaluation import reader_scores
 from fednews.simulations.flower.job import Job
 from fednews.simulations.flower.node_state import resume_rounds, suspend_rounds
 from fednews.simulations.log import Log
+from fednews.simulations.replay.trend_clients import TrendClients
+from fednews.simulations.replay.trending_devices import TrendingDevices
 
 _held: dict[bytes, bytes] = {}  # this worker's set-up, by its name
 
@@ -65,6 +65,8 @@ class SimulatedNode:
         simulated.devices.rounds = resume_rounds(state)
         if action == "sum":
             reply = wire.encode_sums(simulated.sums(wire.decode_round(request)))
+        elif action == "upload":
+            reply = wire.encode_uploaded(simulated.upload(wire.decode_upload_request(request)))
         else:
             reply = wire.encode_replies(simulated.answer(wire.decode_requests(request)))
         self._keep(**{name: values.tobytes() for name, values in simulated.lasting.items()})
@@ -131,7 +133,7 @@ def _trend_clients(job: Job, weights: bytes) -> TrendClients:
     log = data.scoring
     encoded = recommender.news.encode(log.articles)
     scores = reader_scores(recommender, encoded, log, (data.training, config))
-    return TrendClients(log, config.sharpness * scores, config.trending)
+    return TrendClients(log, config.sharpness * scores, config.for_replay())
 
 
 def _loaded(job: Job, weights: bytes) -> Recommender:

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from fednews.server.config.privacy import COHORT_OPTIONS, TOLERANCE_OPTIONS
 from fednews.simulations.methods.method import (
-    COHORT_OPTIONS,
-    TOLERANCE_OPTIONS,
     Method,
     MethodOptions,
     Supports,
@@ -39,7 +38,7 @@ class Central(Method):
     trust = Trust(trusts="The server, and whoever gets the model", server_sees="Every click")
     supports = Supports(clients=False, masks=True, trending=True)
     options = CentralOptions
-    reads = (*COHORT_OPTIONS, *TOLERANCE_OPTIONS)
+    reads = ("aggregation", *COHORT_OPTIONS, *TOLERANCE_OPTIONS)
     preset_by_model = {"attentive": {"learning_rate": 0.8}}
     length_options = ("epochs",)
 
@@ -48,7 +47,7 @@ class Central(Method):
         """Only its trending has cohorts."""
         if config.trending_share:
             return {}
-        of_cohorts = (*cls.reads, "dropout_rate", "masks")
+        of_cohorts = (*cls.reads, "dropout_rate", "masks", "attackers")
         return dict.fromkeys(of_cohorts, f"{cls.name} has no cohorts without trending")
 
     def train_pooled(

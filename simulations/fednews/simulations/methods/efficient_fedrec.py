@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from fednews.server.config.privacy import TOLERANCE_OPTIONS
 from fednews.shared.errors import InputError
 from fednews.shared.privacy.accounting import Budget
 from fednews.shared.privacy.plan import Plan
 from fednews.shared.protocol.rounds import PlainSum, Query
 from fednews.simulations.methods.method import (
-    TOLERANCE_OPTIONS,
     Method,
     MethodOptions,
     PrivacyStatement,

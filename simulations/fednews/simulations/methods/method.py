@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from fednews.server.config.privacy import COHORT_OPTIONS, TOLERANCE_OPTIONS
 from fednews.shared.configuration.options import Options, pairs_in
 from fednews.shared.errors import InputError
 from fednews.shared.protocol.rounds import Query
@@ -28,12 +29,11 @@ Readers = NDArray[np.int64]  # places on the roster
 Total = NDArray[np.floating]  # the sum of their vectors
 # The options that any method may read, but not all do. A method lists its own in `reads`.
 NOISE_OPTIONS = ("epsilon", "delta", "clip")
-COHORT_OPTIONS = ("min_cohort", "max_cohort")
-TOLERANCE_OPTIONS = ("tolerated_dropouts", "tolerated_colluders")
 SHARED_OPTIONS = (
     *NOISE_OPTIONS,
     *COHORT_OPTIONS,
     *TOLERANCE_OPTIONS,
+    "aggregation",
     "rounds",
     "max_participations",
 )

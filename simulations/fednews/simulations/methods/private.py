@@ -1,7 +1,8 @@
 """`private`: a short vector from each device, clipped, noised and summed in secret.
 
-Guarantee: the run is (ε, δ)-private for each reader against the server, as long as no more of the
-reader's cohort drops out or colludes than the plan tolerates.
+Guarantee: the run is (ε, δ)-private for each reader against the server. In cohorts, that holds if
+no more of the reader's cohort drops out or colludes than the plan tolerates. By uploads, it holds
+if either aggregator is honest.
 """
 
 from __future__ import annotations
@@ -9,7 +10,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fednews.shared.aggregation.framing import round_bytes
+from fednews.shared.privacy.plan import Plan
 from fednews.shared.protocol.rounds import Query, Round
+from fednews.shared.uploads.upload import upload_bytes
 from fednews.simulations.methods.method import (
     SHARED_OPTIONS,
     Method,
@@ -33,8 +36,9 @@ class Private(Method):
 
     name = "private"
     trust = Trust(
-        trusts="A server that follows the protocol, and most of the reader's cohort",
-        server_sees="Each cohort's noisy sum",
+        trusts="In cohorts: a server that follows the protocol, and most of the reader's cohort. "
+        "With a helper: either one of the two aggregators",
+        server_sees="Each cohort's or task's noisy sum",
     )
     supports = Supports(
         device_budgets=True, masks=True, trending=True, personal_news=False, growing_rounds=True
@@ -43,7 +47,7 @@ class Private(Method):
 
     def check(self, readers: int) -> None:
         """A plan refuses a roster that is too small for it, and noise that does not fit."""
-        self.config.plan(readers, length=1)
+        training_plan(self.config, readers, length=1)
         self.config.describe_trending()
 
     def start(self, server: ServerSide) -> None:
@@ -57,15 +61,18 @@ class Private(Method):
 
     def wait_for_round(self, server: ServerSide, number: int) -> None:
         """Prepare the round's query, and wait for real nodes, whose absence would waste it."""
-        self.query = Query.for_gradient(number, self.learner.device_weights())
-        server.transport.wait_for(Round(self.query, self.plan.cohorts(number)))
+        weights = self.learner.device_weights()
+        self.query = Query.for_gradient(number, weights, counters=self.plan.length - len(weights))
+        if isinstance(self.plan, Plan):
+            server.transport.wait_for(Round(self.query, self.plan.cohorts(number)))
 
     def server_step(self, server: ServerSide, number: int) -> int:
         """Ask the readers whose turn it is for a noisy sum of gradients, and step on its mean."""
         pooled = server.noisy_sum(self.query, self.plan)
         if pooled.devices:
-            gradient = self.refine(server, pooled.mean, pooled.noise)
-            self.learner.step(gradient, pooled.noise, done=number / self.config.rounds)
+            gradients = pooled.without_counters(self.config) if self.plan.counter_share else pooled
+            gradient = self.refine(server, gradients.mean, gradients.noise)
+            self.learner.step(gradient, gradients.noise, done=number / self.config.rounds)
         return pooled.devices
 
     def refine(self, server: ServerSide, mean: Total, noise: float) -> Total:
@@ -87,9 +94,12 @@ class Private(Method):
         )
 
     def traffic(self, server: ServerSide) -> Traffic:
-        """Count the weights and secure aggregation, whether or not this run skipped that."""
-        protocol = max(map(round_bytes, self.plan.mechanisms.values()))
+        """Count the weights and the whole protocol, even if this run skipped masks or proofs."""
+        if isinstance(self.plan, Plan):
+            protocol = max(map(round_bytes, self.plan.mechanisms.values()))
+        else:
+            protocol = upload_bytes(self.plan.mechanism)
         return Traffic(
-            bytes_per_round=4 * self.plan.length + protocol,
+            bytes_per_round=4 * self.learner.length + protocol,
             bytes_once=self.learner.publication.epoch.size,
         )

@@ -18,7 +18,6 @@ from fednews.simulations.report import tables
 from fednews.simulations.report.answer import answers
 from fednews.simulations.report.estimates import Estimate, estimate
 from fednews.simulations.report.figures import Figures
-from fednews.simulations.scoring.replay import ASSUMES
 
 
 def compose(
@@ -38,13 +37,15 @@ def compose(
         for errors in [[seed.error for seed in seeds if seed.error]]
         for error in dict.fromkeys(errors)
     ]
-    for name, check in [("the audit", findings.audit), ("the attack on clicks", findings.exposure)]:
+    checks = [("the audit", each) for each in findings.audits]
+    for name, check in [*checks, ("the attack on clicks", findings.exposure)]:
         if check and check.error:
             failures.append((name, check.error, 1))
     methods = [row.config.method_class for row in findings.runs]
     epsilons = {row.epsilon or math.inf for row in findings.runs} - {math.inf}
     settings = tomli_w.dumps(grid.model_dump())
-    audit = findings.audit.facts if findings.audit else None
+    audits = [each.facts for each in findings.audits if each.facts]
+    replayed = [each for each in estimates if "replay" in each.gains]
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     page = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
         grid=grid,
@@ -54,12 +55,12 @@ def compose(
         figures={name: base64.b64encode(each["svg"]).decode() for name, each in drawings.items()},
         table=table,
         replay=tables.replay_table(estimates),
-        assumes=ASSUMES,
+        assumes=list(dict.fromkeys(each.fact("replay", "assumes") for each in replayed)),
         typical=typical,
         feeds=tables.feed_table(findings.floor, typical),
         trust={method.name: astuple(method.trust) for method in methods},
         bounds={e: membership_bounds(e, grid.base.delta) for e in sorted(epsilons)},
-        audit=audit,
+        audits=audits,
         exposure=findings.exposure.facts if findings.exposure else None,
         conditions=_conditions(estimates),
         failures=failures,
@@ -78,7 +79,7 @@ def compose(
     files = {f"figures/{n}.{kind}": d for n, each in drawings.items() for kind, d in each.items()}
     summary = {
         "answers": [vars(each) for each in verdicts],
-        "audit": audit or None,
+        "audit": max(audits, key=lambda each: each["epsilon_lower_bound"], default=None),
         "failed_cells": sum(count for *_, count in failures),
     }
     return files | {name: text.encode() for name, text in texts.items()}, summary

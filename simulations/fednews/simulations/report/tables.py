@@ -76,12 +76,13 @@ def main_table(findings: Findings, estimates: list[Estimate]) -> ReportTable:
 
 def replay_table(estimates: list[Estimate]) -> ReportTable:
     """Return what trending adds to each run that has it."""
-    header = ["Run", "ε", "Replay AUC", "Gain over its own static", "Cohorts", "Contributions"]
+    header = ["Run", "ε", "Replay AUC", "Gain over its own static", "hit@10", "Contributions"]
     rows = [
         [
             *(each.row.series, epsilon_text(each.row, each), percent(each.mean("replay", "auc"))),
             interval_text(Interval.of(each.gains["replay"] - each.gains["static"])),
-            *(f"{each.mean('replay', name):,.0f}" for name in ("cohorts", "contributions")),
+            percent(each.mean("replay", "hit10")),
+            f"{each.mean('replay', 'contributions'):,.0f}",
         ]
         for each in estimates
         if "replay" in each.gains
@@ -113,12 +114,15 @@ def results_csv(findings: Findings, name: str) -> str:
         for seed, result in enumerate(seeds):
             line: dict[str, Any] = {"run": row.series, "epsilon": row.epsilon, "seed": seed}
             line |= {"method": config.method_class.name, "model": config.model}
+            if config.method_class.supports.device_budgets:
+                line["aggregation"] = config.aggregation
             if result.error:
                 lines.append(line | {"status": "failed", "error": result.error})
             for protocol in sorted(result.by_reader.keys() - {"impressions"}, reverse=True):
                 lines.append(line | {"status": "done", **_figures(result, protocol)})
     columns = ["report", "run", "method", "model", "epsilon", "seed", "protocol", "status"]
     columns += ["readers", "epsilon_spent", "delta", *METRICS, *FEED, "bytes_per_client_round"]
+    columns += ["aggregation", "horizon", "availability", "hit10"]
     text = io.StringIO()
     writer = csv.DictWriter(text, [*columns, "error"], extrasaction="ignore")
     writer.writeheader()

@@ -18,11 +18,12 @@ from fednews.shared.errors import InputError
 from fednews.shared.privacy.accounting import require_small_delta
 from fednews.shared.progress import Progress, silent
 from fednews.simulations.config import Config
+from fednews.simulations.devices.transports import SimulatedTransport
 from fednews.simulations.log import Log
 from fednews.simulations.methods.method import Method, PrivacyStatement
 from fednews.simulations.results import TrainingResult
 from fednews.simulations.training.round_loop import train
-from fednews.simulations.training.server_side import ServerSide, SimulatedTransport
+from fednews.simulations.training.server_side import ServerSide
 
 STAND_IN_TIMES = "publication times, taken to be the hour when each article was first shown"
 STAND_IN_PRESENCE = "who was online when, taken from the times of the scored impressions"
@@ -44,6 +45,8 @@ def check_pairing(config: Config) -> None:
         )
     if config.masks and not method.supports.masks:
         raise InputError(f"{method.name} has no secure aggregation, so masks cannot be set")
+    if config.attackers and not (method.supports.device_budgets or method.supports.trending):
+        raise InputError(f"attackers lie in noisy sums, and {method.name} asks for none")
     reads_words = parts.news is not None and "encoder" not in parts.reads
     if config.encoder_layers and reads_words:
         raise InputError(f"{model} reads word vectors, and so has no encoder_layers to train")
@@ -142,7 +145,7 @@ def _conditional(
         conditions.append(privacy.conditional_on)
     if "ages" in server.recommender.architecture.reads or server.config.trending_share:
         conditions.append(STAND_IN_TIMES)
-    if server.config.trending_share:
+    if server.config.trending_share and server.config.availability == "visits":
         conditions.append(STAND_IN_PRESENCE)
     if privacy.epsilon is None:
         return privacy

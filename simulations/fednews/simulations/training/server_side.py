@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,34 +15,16 @@ from fednews.server.recommending.news_model import Encoded
 from fednews.server.recommending.recommender import Recommender
 from fednews.server.training.optimisers import Optimisers, set_gradients
 from fednews.server.training.pooled_sum import PooledSum
-from fednews.server.training.sum_request import SumRequest
 from fednews.shared.errors import InputError
 from fednews.shared.privacy.plan import Plan
 from fednews.shared.privacy.randomness import Randomness
-from fednews.shared.protocol.rounds import PlainSum, Query, Transport
+from fednews.shared.protocol.rounds import PlainSum, Query
+from fednews.shared.uploads.plan import TaskPlan
 from fednews.simulations.config import Config
+from fednews.simulations.devices.attackers import against_the_gradient
+from fednews.simulations.devices.transports import SimulatedTransport
 from fednews.simulations.methods.method import Readers
-
-
-class SimulatedTransport(Transport, Protocol):
-    """A transport that may also ask for plain sums. Real devices refuse those."""
-
-    @property
-    def masked(self) -> bool:
-        """Whether noisy sums go by secure aggregation."""
-
-    def share(self, recommender: Recommender, encoded: Encoded) -> None:
-        """Give clients the model's fixed parts. Its weights come with each query."""
-
-    def gather(self, query: Query, members: Readers) -> PlainSum:
-        """Return the plain sum of these readers' answers."""
-
-
-class RemoteTransport(SimulatedTransport, Protocol):
-    """A transport whose devices are in other processes."""
-
-    def replaying(self, recommender: Recommender) -> Transport:
-        """Return a way to the scored split's readers, who have this finished model."""
+from fednews.simulations.training.noisy_sums import NoisySums
 
 
 class ServerSide:
@@ -61,6 +43,7 @@ class ServerSide:
         self.transport = transport
         # The method's own numbers and arrays. Those that `start` sets are kept in checkpoints.
         self.state: dict[str, Any] = {}
+        self._sums = NoisySums(transport, config, against_the_gradient)
         self._secrets: dict[int, Randomness] = {}
         self._asked: set[tuple[object, ...]] = set()
 
@@ -116,14 +99,17 @@ class ServerSide:
         return self.transport.gather(query, members)
 
     def noisy_sum(
-        self, query: Query, plan: Plan, groups: Iterable[Readers] | None = None
+        self, query: Query, plan: Plan | TaskPlan, groups: Iterable[Readers] | None = None
     ) -> PooledSum:
-        """Return a sum that devices clip and noise by the plan, and charge to their ledgers.
+        """Return a sum that is clipped and noised by the plan, and charged to devices' ledgers.
 
-        It is over these cohorts, or else over the readers whose turn it is in the plan.
+        It is over these groups, or else over the readers whose turn it is in the plan.
         """
         self._refuse_repeat(query)
-        return SumRequest(query, plan).ask(self.transport, groups)
+        if isinstance(plan, Plan):
+            return self._sums.in_cohorts(query, plan, groups)
+        members = plan.members(query.number) if groups is None else np.concatenate(list(groups))
+        return self._sums.by_uploads(query, plan.mechanism, np.unique(members))
 
     def _refuse_repeat(self, query: Query, *others: object) -> None:
         """Under a seed, clients' noise follows from the query's number and step."""

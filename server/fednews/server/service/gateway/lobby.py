@@ -14,6 +14,7 @@ from fednews.server.service.rounds.cohort import ConnectedCohort, Guest
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State
 from fednews.server.service.troubles import Troubles
+from fednews.server.training.gathering import Gathering
 from fednews.server.training.pooled_sum import PooledSum
 from fednews.server.training.sum_request import SumRequest
 from fednews.shared.errors import DismissalError, StorageError
@@ -110,16 +111,17 @@ class Lobby:
             await asyncio.wait(self._cohorts)
 
     def _ready_cohort(self, call: Call, now: float) -> list[Guest]:
-        """Return the devices of a cohort that should start now, or none.
-
-        A full cohort starts at once, and a smaller one when a member can wait no longer.
-        """
-        largest = min(self._settings.max_cohort, call.room)
-        guests = self._willing(largest)
-        is_due = len(guests) == largest or any(
-            now >= min(guest.leaves, guest.arrived + call.gather_seconds) for guest in guests
+        """Return the devices of a cohort that should start now, or none."""
+        guests = list(self.waiting.values())
+        settings = self._settings
+        members = Gathering(settings.min_cohort, settings.max_cohort, call.gather_seconds).ready(
+            arrived=np.array([guest.arrived for guest in guests]),
+            leaves=np.array([guest.leaves for guest in guests]),
+            minima=np.array([guest.min_cohort for guest in guests]),
+            room=call.room,
+            now=now,
         )
-        return guests if is_due and len(guests) >= self._settings.min_cohort else []
+        return [guests[member] for member in members]
 
     def _start_cohort(self, call: Call, guests: list[Guest]) -> None:
         for guest in guests:
@@ -129,12 +131,6 @@ class Lobby:
         task = asyncio.create_task(self._run_cohort(call, cohort))
         self._cohorts.add(task)
         task.add_done_callback(self._cohorts.discard)
-
-    def _willing(self, largest: int) -> list[Guest]:
-        """Return the largest group whose members all accept its size, first come first served."""
-        minima = sorted(guest.min_cohort for guest in self.waiting.values())[:largest]
-        size = max((size for size, least in enumerate(minima, 1) if least <= size), default=0)
-        return [guest for guest in self.waiting.values() if guest.min_cohort <= size][:size]
 
     async def _run_cohort(self, call: Call, cohort: ConnectedCohort) -> None:
         """Record the devices' turns, run secure aggregation, and save what came of it."""

@@ -8,8 +8,8 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from fednews.server.service.gateway.handlers import Gateway
 from fednews.server.service.gateway.lobby import Lobby
+from fednews.server.service.gateway.service import Gateway
 from fednews.server.service.state import State
 from fednews.server.service.status import status
 from fednews.server.service.troubles import Troubles
@@ -22,6 +22,7 @@ _GAUGES = {
     "devices_exhausted": "Devices with no turn left in this horizon",
     "turns_left": "Turns that enrolled devices have left in this horizon",
     "devices_waiting": "Devices that are waiting for a cohort, of training or of trending",
+    "uploads_waiting": "Uploads that are stored, and not yet verified with the helper",
     "jobs_held_up": "Jobs behind the feed that are failing; the log has the causes",
     "budgets_run_out_seconds": "The forecast time by which most devices have no turn left",
     "model_auc": "The model's AUC in the last round, with noise",

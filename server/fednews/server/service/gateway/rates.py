@@ -14,12 +14,8 @@ class Rates:
         self._full_at: dict[str, float] = {}
         self._swept = time.monotonic()
 
-    def allow(self, peer: str, calls: int = 1) -> bool:
-        """Return whether the peer's address may make these calls now, and count them if so.
-
-        `peer` is gRPC's name for a connection, such as ipv4:192.0.2.1:40000.
-        """
-        address, _, _ = peer.rpartition(":")
+    def allow(self, address: str, calls: int = 1) -> bool:
+        """Return whether the address may make these calls now, and count them if so."""
         now = time.monotonic()
         if now > self._swept + BURST_SECONDS:
             self._full_at = {key: full for key, full in self._full_at.items() if full > now}

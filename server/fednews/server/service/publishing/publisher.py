@@ -116,7 +116,8 @@ class Publisher:
             sources = summed, fact(db, "revision")
             if sources == self._trends_sources:
                 return self._trends_name
-            trends = windows.trends_file(db, settings, summed[0])
+            untrended = partial(self._trainer.untrended_scores, db)
+            trends = windows.trends_file(db, settings, summed[0], untrended)
         self._trends_name = self._small_file(trends)
         self._trends_sources = sources
         self._delete_unused()

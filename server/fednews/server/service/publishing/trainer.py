@@ -1,12 +1,18 @@
 """Making versions of the model: the first from the catalogue, and one more from each round."""
 
+import json
 import logging
+import sqlite3
 import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fednews.server.config.model import OWN_VECTORS
 from fednews.server.hardware import Hardware
+from fednews.server.recommending.device_model import newcomer_scores
 from fednews.server.recommending.news_model import NewsModel
 from fednews.server.recommending.recommender import WEIGHTS, Recommender
 from fednews.server.recommending.weights_file import read_weights, write_weights
@@ -17,10 +23,11 @@ from fednews.server.service.state import State, fact, set_fact
 from fednews.server.service.versions import Version, is_fixed, next_number
 from fednews.server.text.given_vectors import open_encoder
 from fednews.server.training.learner import Learner
-from fednews.server.training.quality import COUNTERS, Quality
+from fednews.server.training.quality import Quality
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress
+from fednews.shared.protocol.rounds import COUNTERS
 from fednews.shared.storage.atomic import atomic_folder
 
 OPTIMISER = "optimiser.safetensors"
@@ -68,7 +75,8 @@ class Trainer:
             quality = Quality.read(pooled.mean, pooled.noise, self.settings.clip)
             learner = self._resume(version)
             done = slot.number % self.settings.rounds
-            learner.step(pooled.mean[:-COUNTERS], pooled.noise, done / self.settings.rounds)
+            gradients = pooled.without_counters(self.settings)
+            learner.step(gradients.mean, gradients.noise, done / self.settings.rounds)
             stepped = self._save(learner, version, ends_plan=done + 1 == self.settings.rounds)
         report = {
             "devices": pooled.devices,
@@ -80,6 +88,19 @@ class Trainer:
             if stepped:
                 stepped.add(db, version)
         log.info("Round %d closed, with %d devices", slot.number + 1, pooled.devices)
+
+    def untrended_scores(self, db: sqlite3.Connection, ids: list[str]) -> NDArray[np.float64]:
+        """Return what a device with no history makes of these live articles, before trends."""
+        version = Version.current(db)
+        assert version
+        wanted = "standing = 'live' AND id IN (SELECT value FROM json_each(?))"
+        by_id = {each.id: each for each in articles.select(db, wanted, json.dumps(ids))}
+        recommender = self.base(version)
+        encoded = recommender.news.encode(articles.as_columns([by_id[id_] for id_ in ids]))
+        epoch = recommender.news.epoch(encoded)
+        if not self.settings.train_news:
+            epoch = replace(epoch, directions=0)
+        return newcomer_scores(recommender.model, epoch, np.frombuffer(version.weights, "<f4"))
 
     def _fit(self, replaces: Version | None) -> None:
         settings = self.settings
@@ -159,7 +180,7 @@ class Trainer:
         provenance = {
             "data": "devices",
             "method": settings.method,
-            "privacy": settings.model_dump(include={"epsilon", "delta", "repeat"}),
+            "privacy": settings.model_dump(include={"epsilon", "delta", "repeat", "aggregation"}),
             "seeded": False,
             "started_from": start,
         }

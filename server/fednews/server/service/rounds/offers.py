@@ -1,6 +1,5 @@
 """What devices are asked to join: a round of training, or a window of trending."""
 
-import math
 from functools import partial
 
 import numpy as np
@@ -11,13 +10,12 @@ from fednews.server.service.rounds.schedule import Slot, begin_cohort
 from fednews.server.service.rounds.windows import OpenWindow
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State
-from fednews.server.training.quality import COUNTER_SHARE, COUNTERS
 from fednews.server.training.sum_request import SumRequest
 from fednews.shared.errors import InputError
 from fednews.shared.gateway import calls
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.protocol import wire
-from fednews.shared.protocol.rounds import Query
+from fednews.shared.protocol.rounds import COUNTER_SHARE, COUNTERS, Query
 
 
 def round_call(state: State, slot: Slot, published: Published) -> Call:
@@ -51,13 +49,12 @@ def window_call(state: State, settings: ServiceSettings) -> Call | None:
     plan = settings.trending_plan()
     pace = settings.trending
     window = current.window
-    usual = settings.population * pace.turns * pace.window / pace.horizon
     offer = pb.TrendOffer(
         window=window.start,
         mechanism=wire.encode_mechanism(plan.calibrate(settings.max_cohort)),
         stage_seconds=settings.stage_timeout,
         recent=pace.recent,
-        published_since=window.start + pace.window - pace.circulation,
+        published_since=pace.published_since(window.start),
         turns=pace.turns,
         horizon_began=current.horizon_began,
         progress=current.progress,
@@ -67,9 +64,8 @@ def window_call(state: State, settings: ServiceSettings) -> Call | None:
         name=window.name,
         request=SumRequest(Query.for_trends(window), plan),
         offer=pb.Notice(trend_offer=offer),
-        room=max(settings.max_cohort, 2 * math.ceil(usual)),
-        # Each cohort adds a full noise, and nothing is published before the window ends.
-        gather_seconds=pace.window / 4,
+        room=settings.window_room(settings.population),
+        gather_seconds=pace.gather_seconds,
         has_turn=partial(current.has_turn, state),
         begin_cohort=partial(current.begin_cohort, state),
         table="trend_cohorts",

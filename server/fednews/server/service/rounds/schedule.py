@@ -112,14 +112,20 @@ def end_cohort(
     state: State, table: str, cohort: int, outcome: str, pooled: PooledSum | None
 ) -> None:
     """Store how a cohort ended, and its sum if it has one."""
+    with state.database.writing() as db:
+        store_outcome(db, table, cohort, outcome, pooled)
+
+
+def store_outcome(
+    db: sqlite3.Connection, table: str, number: int, outcome: str, pooled: PooledSum | None
+) -> None:
+    """Fill in the row of a cohort or a task that has ended."""
     pooled = pooled or PooledSum.empty(0)
     total = pooled.total.astype("<f8").tobytes()
-    with state.database.writing() as db:
-        db.execute(
-            f"UPDATE {table} SET outcome = ?, devices = ?, variance = ?, total = ?"
-            " WHERE number = ?",
-            (outcome, pooled.devices, pooled.variance, total, cohort),
-        )
+    db.execute(
+        f"UPDATE {table} SET outcome = ?, devices = ?, variance = ?, total = ? WHERE number = ?",
+        (outcome, pooled.devices, pooled.variance, total, number),
+    )
 
 
 def abandon_running(db: sqlite3.Connection) -> None:

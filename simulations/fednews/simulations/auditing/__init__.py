@@ -1,0 +1,1 @@
+"""The attacks behind `fednews audit`, one file for each way to aggregate."""
