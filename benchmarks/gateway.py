@@ -19,7 +19,7 @@ from fednews.client.feed.history import History
 from fednews.server.service.roster import issue_tokens
 from fednews.server.service.state import State
 from fednews.server.service.status import status
-from fednews.server.training.quality import COUNTERS
+from fednews.shared.protocol.rounds import COUNTERS
 from fednews.simulations.generator import generate
 from support import start_server
 

@@ -8,15 +8,18 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"
 from cohort import LiveCohort
 from local_flower import simulator, wait_until
 from local_gateway import FEDNEWS, before_sending, drop_out, metered, serving, start_server
+from local_helper import Deployment, start_helper
 
 __all__ = [
     "FEDNEWS",
+    "Deployment",
     "LiveCohort",
     "before_sending",
     "drop_out",
     "metered",
     "serving",
     "simulator",
+    "start_helper",
     "start_server",
     "wait_until",
 ]

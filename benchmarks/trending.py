@@ -3,6 +3,7 @@
 import argparse
 import json
 import tempfile
+from functools import partial
 
 import numpy as np
 
@@ -39,8 +40,9 @@ def main():
         training, log = dataset.training, dataset.scoring
     recommender, encoded = untrained(training.articles, config, Hardware.choose())
     fit(recommender, encoded, config, InProcess.of(training, config), NoCheckpoint(), silent)
-    static = score(recommender, recommender.news.encode(log.articles), log)
-    replays = [replay(static, log, Config(seed=seed, **OPTIONS)) for seed in range(args.seeds)]
+    scorer = partial(score, recommender, recommender.news.encode(log.articles))
+    static = scorer(log)
+    replays = [replay(static, scorer, log, Config(seed=s, **OPTIONS)) for s in range(args.seeds)]
     before, *after = (
         100 * per_impression(scores, log.candidates, log.labels)["auc"]
         for scores in [static, *(scores for scores, _ in replays)]

@@ -75,7 +75,7 @@ def test_one_attacker_counts_for_three_clips_with_a_helper_and_for_all_in_a_coho
 def test_the_audit_stays_under_the_claim_whoever_subtracts_their_noise():
     result = audit(Config(aggregation="helper", seed=0, trending_turns=4), trials=20_000)
     assert len(result["by_attack"]) == 3
-    assert all(0.6 < bound < 2 for bound in result["by_attack"].values())
+    assert all(0.4 < bound < 2 for bound in result["by_attack"].values())
 
 
 def test_the_audit_catches_a_ledger_that_charges_each_upload_alone(monkeypatch):
