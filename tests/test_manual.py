@@ -19,7 +19,7 @@ PAGES = [README, PROJECT / "CONTRIBUTING.md", *sorted((PROJECT / "docs").glob("*
 # Their commands are run by the tests of the tutorials.
 TUTORIALS = sorted((PROJECT / "docs" / "tutorials").glob("*.md"))
 # These run until they are stopped, and have tests of their own.
-SERVERS = ("fednews serve", "fednews cluster link", "fednews cluster node")
+SERVERS = ("fednews serve", "fednews helper", "fednews cluster link", "fednews cluster node")
 SMALL = ["--rounds", 1, "--min-cohort", 10, "--max-history", 4]
 SMALLER_METHODS = {
     "central": ["--epochs", 1, "--max-history", 4],
@@ -70,6 +70,8 @@ def test_each_pages_commands_run(page, home, fednews, encoder, request):
         own_encoder = ["--encoder", encoder] if words[0] in SMALLER else []
         method = words[words.index("--method") + 1] if "--method" in words else None
         smaller = SMALLER_METHODS.get(method) or SMALLER.get(words[0], [])
+        if "helper" in words and words[0] == "simulate":  # it has no cohorts to make smaller
+            smaller = ["--rounds", 1]
         assert fednews(*words, *smaller, *own_encoder)
 
 
@@ -98,7 +100,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_files_that_the_architecture_names_exist():
     text = (PROJECT / "docs" / "architecture.md").read_text("utf-8")
-    paths = re.findall(r"`((shared|client|server|simulations)/(?!fednews)[\w/]+\.py)`", text)
+    paths = re.findall(r"`((shared|client|helper|server|simulations)/(?!fednews)[\w/]+\.py)`", text)
     assert paths
     for path, portion in paths:
         assert (PROJECT / portion / "fednews" / path).exists(), path
