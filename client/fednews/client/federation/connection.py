@@ -47,6 +47,7 @@ class Connection:
     ) -> None:
         self.closed = threading.Event()
         self.transfers: deque[Transfer] = deque(maxlen=1000)
+        self.on_transfer: Callable[[Transfer], None] = lambda transfer: None
         self.silent_until = 0.0  # on the monotonic clock. No call starts earlier
         self._gateway: GrpcCalls | HttpCalls
         if "://" in server:
@@ -131,7 +132,9 @@ class Connection:
         return attempt()
 
     def _note(self, what: str, sent: int, received: int) -> None:
-        self.transfers.append(Transfer(datetime.now(UTC), what, sent, received))
+        transfer = Transfer(datetime.now(UTC), what, sent, received)
+        self.transfers.append(transfer)
+        self.on_transfer(transfer)
 
 
 @dataclass

@@ -28,6 +28,7 @@ from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.privacy.mechanism import Mechanism
 from fednews.shared.privacy.randomness import Randomness
 from fednews.shared.protocol import trending, wire
+from fednews.shared.protocol.pacing import has_turn
 from fednews.shared.protocol.rounds import hash_weights
 from fednews.shared.storage.database import Database
 
@@ -73,18 +74,17 @@ class Participation:
         return Outcome("contributed")
 
     def is_due(self) -> bool:
-        """Return whether the pace of trending gives this device a turn. Training always does.
-
-        The server checks too, and this only spares a call.
-        """
+        """Return whether the device's own pace gives it a turn. The server checks too."""
         offer = self._offer
-        if not isinstance(offer, pb.TrendOffer):
-            return True
+        is_window = isinstance(offer, pb.TrendOffer)
         with self._store.reading() as db:
-            taken = DeviceLedger(db, self._policy).windows_since(offer.horizon_began)
+            last = DeviceLedger(db, self._policy).last_cohort(is_window, self._began)
+        if isinstance(offer, pb.Offer):
+            return not self._began - last < offer.pause_seconds
+        if not offer.turn_seconds > 0:
+            return True
         phase = trending.phase_of(self._device.public_key)
-        progress = offer.progress if 0 <= offer.progress <= 1 else 1
-        return bool(taken < trending.turns_by(progress, offer.turns, phase))
+        return bool(has_turn(last, offer.window, offer.turn_seconds, phase))
 
     def _take_part(self, wait: float) -> None:
         length = self._check_offer().length

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fednews.client.ledger.filter import Charge, Costs, Decision, PrivacyFilter, Readers
 from fednews.client.policy import DAY, Policy
-from fednews.shared.errors import RefusalError
+from fednews.shared.errors import DismissalError, RefusalError
 from fednews.shared.privacy.accounting import Budget
 from fednews.shared.privacy.mechanism import Mechanism
 
@@ -98,8 +98,24 @@ class DeviceLedger:
         self._since = period_start(policy) if since is None else since
 
     def check(self, mechanism: Mechanism) -> None:
-        """Raise RefusalError if the reader could not afford such a round. Nothing is charged."""
-        _require_accepted(self._filter().decide(_THE_READER, mechanism, round_id=None))
+        """Raise RefusalError if the reader could not afford such a round. Nothing is charged.
+
+        It is only a DismissalError if the budget renews, and the round will fit in time.
+        """
+        decision = self._filter().decide(_THE_READER, mechanism, round_id=None)
+        charge = decision.charge
+        will_fit = decision.budget.allows(np.array([charge.renyi, charge.exposure]))
+        if self._policy.renew_days and will_fit and not len(decision.accepted):
+            raise DismissalError("this device is waiting for its budget to renew")
+        _require_accepted(decision)
+
+    def last_cohort(self, is_window: bool, now: float) -> float:
+        """Return when the device last joined a window, or a round. A later time is a wrong one."""
+        query = (
+            f"SELECT max(time) FROM charges WHERE trending = ? AND NOT ({_IS_RECALL}) AND time <= ?"
+        )
+        [last] = self._db.execute(query, (is_window, now)).fetchone()
+        return -math.inf if last is None else float(last)
 
     def charge(
         self, mechanism: Mechanism, round_id: bytes, is_recall: bool = False, trending: bool = False
@@ -135,15 +151,12 @@ class DeviceLedger:
             0.0, reserve - self._total(f"renyi * ({_IS_RECALL})", self._since)
         )
 
-    def windows_since(self, moment: float) -> int:
-        """Count the trending windows that were charged after this time."""
-        return int(self._total("trending", moment) + self._of_uploads("windows", moment))
-
     def spending(self) -> Spending:
         """Sum up the charges, for the present period and for the reader's lifetime."""
         budget = self.budget
         spent = budget.epsilon_after(self.spent())
         lifetime_exposure = self._total("exposure", -math.inf)
+        windows = self._total("trending", self._since) + self._of_uploads("windows", self._since)
         return Spending(
             epsilon=budget.epsilon,
             delta=budget.delta,
@@ -154,7 +167,7 @@ class DeviceLedger:
             lifetime_delta=budget.delta + max(0.0, lifetime_exposure - budget.exposure_limit),
             lifetime_rounds=self._rounds(-math.inf),
             recalls=int(self._total(_IS_RECALL, self._since)),
-            windows=self.windows_since(self._since),
+            windows=int(windows),
             uploads=int(self._of_uploads("uploads", self._since)),
         )
 

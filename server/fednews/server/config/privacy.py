@@ -41,9 +41,14 @@ class TrendingPace:
         return 6 * self.half_life
 
     @property
+    def turn_seconds(self) -> float:
+        """The time in which a device gets one turn."""
+        return self.horizon / self.turns
+
+    @property
     def of_uploads(self) -> Pace:
         """The pace at which a device's uploads may spend its turns."""
-        return Pace(turn_seconds=self.horizon / self.turns, max_turns=min(self.turns, SAVED_TURNS))
+        return Pace(self.turn_seconds, max_turns=min(self.turns, SAVED_TURNS))
 
     @property
     def max_uploads(self) -> int:

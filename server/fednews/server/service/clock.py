@@ -16,7 +16,6 @@ _LATEST_TIMES = [
     "SELECT opened FROM rounds ORDER BY number DESC LIMIT 1",
     "SELECT time FROM cohorts ORDER BY number DESC LIMIT 1",
     "SELECT max(start) FROM trend_cohorts",
-    "SELECT CAST(value AS REAL) FROM facts WHERE name = 'trending_began'",
     "SELECT published FROM articles WHERE standing = 'live' ORDER BY number DESC LIMIT 1",
 ]
 _CORRECTIONS = [
@@ -25,7 +24,6 @@ _CORRECTIONS = [
     # These sums are for windows that have not come, and would be taken for theirs.
     "UPDATE trend_cohorts SET start = 0, total = NULL WHERE start > :now",
     "UPDATE devices SET last_window = :now WHERE last_window > :now",
-    "DELETE FROM facts WHERE name = 'trending_began' AND CAST(value AS REAL) > :now",
     "UPDATE files SET dropped = :now WHERE dropped > :now",
 ]
 log = logging.getLogger("fednews")

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from fednews.server.service import articles
 from fednews.server.service.endpoint import Endpoint
 from fednews.server.service.rounds.schedule import abandon_running
-from fednews.server.service.settings import MODEL_OPTIONS, PROMISE_OPTIONS, ServiceSettings
+from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State, fact, set_fact
 from fednews.server.service.uploads.store import discard_uploads
 from fednews.server.service.versions import Version
@@ -84,16 +84,11 @@ def _settle(
     with state.database.writing() as db:
         stored = fact(db, "settings") or {}
         has_model = Version.current(db) is not None
-        fixed = list(MODEL_OPTIONS if has_model else ())
-        if db.execute("SELECT 1 FROM cohorts UNION ALL SELECT 1 FROM trend_cohorts").fetchone():
-            fixed += PROMISE_OPTIONS
-            # Or a new horizon would change it, and with it the cost of a turn.
-            stored["trending_turns"] = ServiceSettings(**stored).trending.turns
         old = ServiceSettings(**stored)
         base = stored if has_model else {}
         settings = _check(ServiceSettings.over(base, config, options), old)
-        for name in fixed:
-            if getattr(settings, name) != getattr(old, name):
+        for name in ServiceSettings.model_fields:
+            if has_model and not old.may_become(name, settings):
                 raise InputError(
                     f"{state.folder} has {name} = {getattr(old, name)}, which can no longer change"
                 )

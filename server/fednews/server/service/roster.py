@@ -1,10 +1,9 @@
-"""Tokens, the devices that enrolled with them, and whose turn it is."""
+"""Tokens, and the devices that enrolled with them."""
 
 import hashlib
 import secrets
 import sqlite3
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from fednews.server.service.state import State
 from fednews.shared.errors import InputError, RefusalError
@@ -56,44 +55,6 @@ def device_numbers(db: sqlite3.Connection, identities: Iterable[bytes]) -> dict[
 def count_enrolled(db: sqlite3.Connection) -> int:
     """Return how many devices have enrolled."""
     return int(db.execute("SELECT coalesce(max(number), 0) FROM devices").fetchone()[0])
-
-
-@dataclass(frozen=True)
-class Turns:
-    """Counts each device's turns of one kind, rounds or trending windows, within a horizon."""
-
-    last: str  # the column with the round or window of a device's latest turn
-    count: str  # the column with its number of turns in the horizon of that one
-
-    def is_due(self, state: State, identity: bytes, now: int, began: float, due: int) -> bool:
-        """Return whether the device has had no turn `now`, and under `due` in this horizon.
-
-        `now` is the round or window, and `began` the horizon's first.
-        """
-        with state.database.reading() as db:
-            query = f"SELECT {self.last}, {self.count} FROM devices WHERE identity = ?"
-            row = db.execute(query, (identity,)).fetchone()
-        if not row:
-            raise RefusalError(NOT_ENROLLED)
-        last, taken = row
-        if last < began:  # those turns were in an earlier horizon
-            taken = 0
-        return bool(last < now and taken < due)
-
-    def take(
-        self, db: sqlite3.Connection, identities: Iterable[bytes], now: int, began: float
-    ) -> None:
-        """Record a turn for each device. A count from an earlier horizon starts again."""
-        db.executemany(
-            f"UPDATE devices SET"
-            f" {self.count} = CASE WHEN {self.last} >= ? THEN {self.count} + 1 ELSE 1 END,"
-            f" {self.last} = ? WHERE identity = ?",
-            [(began, now, identity) for identity in identities],
-        )
-
-
-ROUNDS = Turns(last="last_round", count="turns")
-WINDOWS = Turns(last="last_window", count="window_turns")
 
 
 def _hash(token: str) -> bytes:

@@ -12,6 +12,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from prometheus_client import CollectorRegistry
 
+from fednews.server.service import upkeep
 from fednews.server.service.clock import mend_future_times
 from fednews.server.service.endpoint import OPTIONS, Endpoint
 from fednews.server.service.gateway.lobby import Lobby
@@ -25,7 +26,7 @@ from fednews.server.service.rounds.offers import round_call, window_call
 from fednews.server.service.rounds.schedule import Slot
 from fednews.server.service.rounds.windows import window_now
 from fednews.server.service.settings import ServiceSettings
-from fednews.server.service.state import State, fact, set_fact
+from fednews.server.service.state import State, fact, set_fact, store_fact
 from fednews.server.service.troubles import Troubles
 from fednews.server.service.uploads.leader import Leader
 from fednews.server.service.versions import is_fit_to_train
@@ -79,6 +80,7 @@ class Server:
         self._reported: dict[str, str] = {}  # the troubles that the state folder knows of
         self._lobbies = [Lobby(state, settings, self._troubles) for _ in range(2)]
         self._lobby, self._trend_lobby = self._lobbies
+        self._thin: dict[str, int] | None = None  # what the state folder knows of the audience
         self._leader = None
         if settings.uses_helper:
             self._leader = Leader(state, settings, endpoint.helper_authority)
@@ -110,6 +112,8 @@ class Server:
                 cleanup.callback(self._leader.helper.close)
                 summing = asyncio.create_task(self._work_with_helper(self._leader))
                 cleanup.callback(summing.cancel)
+            for job, step in upkeep.jobs(self._state, self._settings).items():
+                cleanup.callback(asyncio.create_task(self._repeat(job, step)).cancel)
             await server.start()
             work = asyncio.create_task(self._work(address, url, ready))
             try:
@@ -171,17 +175,22 @@ class Server:
             ]
         else:
             jobs += [("Trending", self._open_window), ("Training", self._open_or_close_round)]
+            jobs.append(("Watching the audience", self._note_thin_audience))
         for job, step in jobs:
             await self._troubles.attempt(job, step)
         await self._set_health()
         if (causes := dict(self._troubles.causes)) != self._reported:
             with suppress(StorageError):  # which is then among the troubles
-                await asyncio.to_thread(self._store_troubles, causes)
+                await asyncio.to_thread(store_fact, self._state, "troubles", causes)
+                self._reported = causes
 
-    def _store_troubles(self, causes: dict[str, str]) -> None:
-        with self._state.database.writing() as db:
-            set_fact(db, "troubles", causes)
-        self._reported = causes
+    async def _note_thin_audience(self) -> None:
+        """Store the most devices that waited together, for each lobby in which no cohort forms."""
+        lobbies = {"training": self._lobby, "trending": self._trend_lobby}
+        thin = {name: lobby.most_waiting for name, lobby in lobbies.items() if lobby.is_too_thin}
+        if thin != self._thin:
+            await asyncio.to_thread(store_fact, self._state, "thin_audience", thin)
+            self._thin = thin
 
     async def _check_clock(self) -> None:
         if await asyncio.to_thread(mend_future_times, self._state):
@@ -235,6 +244,12 @@ class Server:
         while True:
             await self._troubles.attempt("Summing uploads", step)
             await asyncio.sleep(VERIFY_SECONDS)
+
+    async def _repeat(self, job: str, step: Callable[[], object]) -> None:
+        """Take a slow job's next step every second, in a loop that holds up no other."""
+        while True:
+            await self._troubles.attempt(job, partial(asyncio.to_thread, step))
+            await asyncio.sleep(upkeep.STEP_SECONDS)
 
     def _notice(self) -> pb.Notice | None:
         """Return the notice as it is now, once there is a feed."""

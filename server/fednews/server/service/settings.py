@@ -1,6 +1,5 @@
 """The settings of a server: those of training, and how it is spread over time."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -9,6 +8,8 @@ from pydantic import Field, field_validator, model_validator
 
 from fednews.server.config.durations import duration
 from fednews.server.config.settings import NO_COHORTS, Settings
+from fednews.server.service.access_options import AccessOptions
+from fednews.server.service.catalogue_options import CatalogueOptions
 from fednews.shared.configuration.options import read_toml
 from fednews.shared.gateway.bundle import MAX_DIM
 from fednews.shared.gateway.calls import MAX_STAGE_SECONDS, MAX_WAIT_SECONDS, safe_url
@@ -21,14 +22,9 @@ MODEL_OPTIONS = (
     *("model", "dim", "vector_step", "components", "topics", "directions", "train_news"),
     *("encoder_layers", "max_history", "max_impressions", "max_candidates", "clip", "optimiser"),
 )
-# These make the promise to readers, and so are fixed once a device has been invited.
-PROMISE_OPTIONS = (
-    *("method", "epsilon", "delta", "rounds", "max_participations"),
-    *("trending_share", "trending_turns"),
-)
 
 
-class ServiceSettings(Settings):
+class ServiceSettings(AccessOptions, CatalogueOptions, Settings):
     """The options of `fednews serve`."""
 
     owner = "Server"
@@ -61,7 +57,7 @@ class ServiceSettings(Settings):
         None, description="The URL of a helper. With one, devices send one-shot uploads."
     )
     repeat: bool = Field(
-        False, description="Start the plan again after each horizon, for budgets that renew."
+        False, description="Whether apps' budgets renew in each horizon, so that none runs out."
     )
     gather_seconds: float = Field(
         60.0,
@@ -76,9 +72,6 @@ class ServiceSettings(Settings):
     )
     recall: bool = Field(
         False, description="Answer noised queries, for devices that do not hold the catalogue."
-    )
-    calls_per_second: int = Field(
-        1000, ge=1, description="How many calls and files one address may ask for in a second."
     )
     min_articles: int = Field(
         100, ge=1, description="How many articles the catalogue needs before training begins."
@@ -147,6 +140,6 @@ class ServiceSettings(Settings):
         turn_seconds = duration(self.horizon) / self.cap
         return Pace(turn_seconds, max_turns=1 + self.interval / turn_seconds)
 
-    def turns_by(self, number: int) -> int:
-        """Return the turns that a device may have had by this round. None runs out early."""
-        return math.ceil(self.cap * (number % self.rounds + 1) / self.rounds)
+    def may_become(self, name: str, new: "ServiceSettings") -> bool:
+        """Return whether an option of a server that has a model may take its value in `new`."""
+        return name not in MODEL_OPTIONS or getattr(new, name) == getattr(self, name)

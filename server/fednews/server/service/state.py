@@ -98,6 +98,12 @@ def set_fact(db: sqlite3.Connection, name: str, value: object) -> None:
     db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
 
+def store_fact(state: State, name: str, value: object) -> None:
+    """Store a value under this name, in a transaction of its own."""
+    with state.database.writing() as db:
+        set_fact(db, name, value)
+
+
 def stored_settings(db: sqlite3.Connection) -> ServiceSettings:
     """Return the settings that the server has stored, or the defaults if it has stored none."""
     stored = fact(db, "settings") or {}

@@ -3,7 +3,6 @@
 import json
 import math
 import sqlite3
-import statistics
 import time
 from collections import Counter
 from datetime import UTC, datetime
@@ -58,6 +57,7 @@ class Status(Forecast):
     rounds_closed: int
     rounds_planned: int
     training: str
+    advice: list[str]  # if the audience is too thin
     cohorts: dict[str, int]  # by their outcome
     trending_share: float
     trending_cohorts: dict[str, int]
@@ -113,6 +113,7 @@ def status(state: State) -> Status:
             "rounds_closed": slot.number,
             "rounds_planned": settings.rounds * horizons,
             "training": _training(db, slot, tasks),
+            "advice": _advice(db, settings, rounds),
             "cohorts": _outcomes(db, "cohorts"),
             "trending_share": settings.trending_share,
             "trending_cohorts": _outcomes(db, "trend_cohorts"),
@@ -153,51 +154,65 @@ def _outcomes(db: sqlite3.Connection, table: str) -> dict[str, int]:
 
 
 def _forecast(db: sqlite3.Connection, slot: Slot) -> Forecast:
-    """Count the turns that are left, and say when most devices that take part will have none."""
+    """Count the turns in cohorts that are left, and say when most devices will have none.
+
+    What uploads cost is private, so with a helper only the enrolled devices are known.
+    """
     settings = slot.settings
-    number = slot.number if slot.is_planned else slot.number - 1
-    first = number - number % settings.rounds
-    query = "SELECT turns, count() FROM devices WHERE last_round >= ? GROUP BY turns"
-    by_turns = Counter(dict(db.execute(query, (first,))))
-    enrolled = count_enrolled(db)
-    spent = sum(turns * devices for turns, devices in by_turns.items())
+    by_turns = Counter(dict(db.execute("SELECT turns, count() FROM devices GROUP BY turns")))
+    enrolled = by_turns.total()
+    is_known = not (settings.uses_helper or settings.repeat)
+    spent = sum(min(turns, settings.cap) * devices for turns, devices in by_turns.items())
+    exhausted = sum(devices for turns, devices in by_turns.items() if turns >= settings.cap)
     return {
         "devices_enrolled": enrolled,
-        "devices_invited": by_turns.total(),
-        "devices_exhausted": sum(n for turns, n in by_turns.items() if turns >= settings.cap),
-        "turns_left": enrolled * settings.cap - spent,
-        "budgets_run_out": _runs_out(db, slot, first, by_turns),
+        "devices_invited": enrolled - by_turns[0],
+        "devices_exhausted": exhausted if is_known else 0,
+        "turns_left": enrolled * settings.cap - (spent if is_known else 0),
+        "budgets_run_out": _runs_out(db, slot) if is_known else None,
     }
 
 
-def _runs_out(db: sqlite3.Connection, slot: Slot, first: int, by_turns: Counter[int]) -> str | None:
-    """Return when the median device had its last turn, or will at its pace so far."""
+def _runs_out(db: sqlite3.Connection, slot: Slot) -> str | None:
+    """Return when the median device that takes part had its last turn, or will at its own pace."""
     settings = slot.settings
-    begun = slot.rounds_begun - first  # in this horizon
-    if by_turns:
-        turns = statistics.median_high(by_turns.elements())
-        if turns >= settings.cap:
-            query = "SELECT last_round FROM devices WHERE last_round >= ? AND turns >= ?"
-            query += " ORDER BY last_round LIMIT 1 OFFSET ?"
-            [last] = db.execute(query, (first, turns, (by_turns.total() - 1) // 2)).fetchone()
-            query = "SELECT min(time) FROM cohorts WHERE round = ?"
-            [began] = db.execute(query, (last,)).fetchone()
-            return _date(began)
-        last = first + math.ceil(settings.cap * begun / turns) - 1
-    elif enrolled := count_enrolled(db):
-        last = slot.number + math.ceil(settings.cap * max(1, enrolled / settings.quota)) - 1
+    rounds_a_turn = settings.rounds / settings.cap
+    last_rounds = "SELECT last_round + max(0, ? - turns) * ? AS last FROM devices WHERE turns > 0"
+    [count] = db.execute("SELECT count() FROM devices WHERE turns > 0").fetchone()
+    if count:
+        query = f"{last_rounds} ORDER BY last LIMIT 1 OFFSET ?"
+        [last] = db.execute(query, (settings.cap, rounds_a_turn, (count - 1) // 2)).fetchone()
+    elif count_enrolled(db):
+        last = slot.number + (settings.cap - 1) * rounds_a_turn
     else:
         return None
-    if not slot.is_planned or last >= first + settings.rounds:
-        return None
+    [began] = db.execute("SELECT min(time) FROM cohorts WHERE round = ?", (int(last),)).fetchone()
     begins = slot.started or max(slot.opens, time.time())
-    return _date(begins + (last - slot.number) * settings.interval)
+    return _date(began or begins + (int(last) - slot.number) * settings.interval)
+
+
+def _advice(db: sqlite3.Connection, settings: ServiceSettings, rounds: list[Any]) -> list[str]:
+    """Say where the audience is too thin, and what to do. `rounds` has the latest first."""
+    advice = []
+    thin = {} if settings.uses_helper else fact(db, "thin_audience") or {}
+    for purpose, most in thin.items():
+        advice.append(
+            f"The audience is too thin for {purpose}: a cohort needs {settings.min_cohort:,} "
+            f"devices online together, and at most {most:,} have been. With --helper, they need "
+            "not be. Or lower min_cohort, both here and in the apps' policy."
+        )
+    if rounds and rounds[0]["devices"] and not rounds[0]["quality"]:
+        advice.append(
+            f"Round {rounds[0]['round']} had too few devices with data to stand out from its "
+            "noise. Lower rounds or lengthen the horizon, so that more come to each round."
+        )
+    return advice
 
 
 def _guarantee(settings: ServiceSettings, start: str | None) -> str:
     text = "none"
     if math.isfinite(settings.epsilon):
-        span = "in each horizon" if settings.repeat else "over the whole plan"
+        span = "in each horizon" if settings.repeat else "over its lifetime"
         text = f"ε = {settings.epsilon:g}, δ = {settings.delta:g} for each device, {span}"
         if settings.uses_helper:
             text += ", if this server or its helper is honest. An operator who runs both is trusted"
@@ -207,8 +222,6 @@ def _guarantee(settings: ServiceSettings, start: str | None) -> str:
 
 
 def _training(db: sqlite3.Connection, slot: Slot, tasks: list[StoredTask]) -> str:
-    if not slot.is_planned:
-        return "finished"
     if not is_fit_to_train(db, slot.settings):
         return f"waits for a model that was fitted to {slot.settings.min_articles:,} articles"
     for stored in tasks:

@@ -33,7 +33,7 @@ class Notice(_message.Message):
     def __init__(self, version: _Optional[int] = ..., manifest: _Optional[bytes] = ..., model: _Optional[bytes] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., trend_offer: _Optional[_Union[TrendOffer, _Mapping]] = ..., trends: _Optional[bytes] = ..., tasks: _Optional[_Iterable[_Union[_uploads_pb2.TaskOffer, _Mapping]]] = ..., sealing_key: _Optional[_Union[_uploads_pb2.SealingKey, _Mapping]] = ...) -> None: ...
 
 class TrendOffer(_message.Message):
-    __slots__ = ("window", "mechanism", "stage_seconds", "recent", "published_since", "turns", "horizon_began", "progress")
+    __slots__ = ("window", "mechanism", "stage_seconds", "recent", "published_since", "turns", "horizon_began", "progress", "turn_seconds")
     WINDOW_FIELD_NUMBER: _ClassVar[int]
     MECHANISM_FIELD_NUMBER: _ClassVar[int]
     STAGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
@@ -42,6 +42,7 @@ class TrendOffer(_message.Message):
     TURNS_FIELD_NUMBER: _ClassVar[int]
     HORIZON_BEGAN_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    TURN_SECONDS_FIELD_NUMBER: _ClassVar[int]
     window: int
     mechanism: _wire_pb2.Mechanism
     stage_seconds: float
@@ -50,17 +51,20 @@ class TrendOffer(_message.Message):
     turns: int
     horizon_began: float
     progress: float
-    def __init__(self, window: _Optional[int] = ..., mechanism: _Optional[_Union[_wire_pb2.Mechanism, _Mapping]] = ..., stage_seconds: _Optional[float] = ..., recent: _Optional[float] = ..., published_since: _Optional[float] = ..., turns: _Optional[int] = ..., horizon_began: _Optional[float] = ..., progress: _Optional[float] = ...) -> None: ...
+    turn_seconds: float
+    def __init__(self, window: _Optional[int] = ..., mechanism: _Optional[_Union[_wire_pb2.Mechanism, _Mapping]] = ..., stage_seconds: _Optional[float] = ..., recent: _Optional[float] = ..., published_since: _Optional[float] = ..., turns: _Optional[int] = ..., horizon_began: _Optional[float] = ..., progress: _Optional[float] = ..., turn_seconds: _Optional[float] = ...) -> None: ...
 
 class Offer(_message.Message):
-    __slots__ = ("round", "mechanism", "stage_seconds")
+    __slots__ = ("round", "mechanism", "stage_seconds", "pause_seconds")
     ROUND_FIELD_NUMBER: _ClassVar[int]
     MECHANISM_FIELD_NUMBER: _ClassVar[int]
     STAGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    PAUSE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     round: int
     mechanism: _wire_pb2.Mechanism
     stage_seconds: float
-    def __init__(self, round: _Optional[int] = ..., mechanism: _Optional[_Union[_wire_pb2.Mechanism, _Mapping]] = ..., stage_seconds: _Optional[float] = ...) -> None: ...
+    pause_seconds: float
+    def __init__(self, round: _Optional[int] = ..., mechanism: _Optional[_Union[_wire_pb2.Mechanism, _Mapping]] = ..., stage_seconds: _Optional[float] = ..., pause_seconds: _Optional[float] = ...) -> None: ...
 
 class FetchRequest(_message.Message):
     __slots__ = ("names",)

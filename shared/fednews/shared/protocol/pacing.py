@@ -36,6 +36,15 @@ def cohort_wait(every: float) -> float:
     return min(max(every, 60), MAX_WAIT_SECONDS)
 
 
+def has_turn(last: Any, now: Any, period: float, phase: Any) -> Any:
+    """Return whether a device whose last turn in a cohort was at `last` may have one `now`.
+
+    It has one turn in each period, from whenever it is installed, and loses those that it misses.
+    Its phase shifts its periods, or devices that are always online would all come at once.
+    """
+    return np.floor(now / period - phase) > np.floor(last / period - phase)
+
+
 def jittered(pause: float, draw: Any) -> Any:
     """Return the pause after a call for a cohort, from a uniform draw. It spreads devices out."""
     return pause * (0.75 + draw / 2)

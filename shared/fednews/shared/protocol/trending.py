@@ -116,16 +116,8 @@ class Window:
         return SparseVectors(owners, places, np.nan_to_num(values) * factors)
 
 
-def turns_by(progress: float, turns: int, phase: Any) -> Any:
-    """Return the turns that a device may have had, once this share of the horizon has passed.
-
-    Devices that are always online need phases spread from 0 to 1, or all would come at once.
-    """
-    return np.minimum(turns, np.floor(phase + turns * progress))
-
-
 def phase_of(identity: bytes) -> float:
-    """Return a device's phase for `turns_by`, from 0 to under 1, which its public key fixes."""
+    """Return a device's phase, from 0 to under 1, which its public key fixes."""
     return int.from_bytes(identity[:4], "little") / 2**32
 
 

@@ -15,7 +15,8 @@ from fednews.shared.progress import Step
 from fednews.simulations.data.account import DRAWN_NEGATIVES
 
 METRICS = {"auc": "AUC", "mrr": "MRR", "ndcg5": "nDCG@5", "ndcg10": "nDCG@10", "map": "MAP"}
-_SAID_IN_WORDS = ("rounds", "epsilon", "delta", "horizons_begun")
+_SAID_IN_WORDS = ("rounds", "epsilon", "delta", "horizons_begun", "advice")
+_OF_TURNS = ("devices_invited", "devices_exhausted", "turns_left")
 _OF_UPLOADS = ("helper", "helper_key", "uploads_waiting", "uploads_rejected")
 
 
@@ -140,12 +141,12 @@ def show_audit(console: Console, result: Mapping[str, Any]) -> None:
 
 
 def _running_out_text(status: Mapping[str, Any]) -> str:
+    if status["aggregation"] == "helper":
+        return "unknown, because what uploads have cost is private"
     spent = f"{status['devices_exhausted']:,} of {status['devices_enrolled']:,} are spent"
     if status["budgets_run_out"]:
         return f"{spent}; most of those that take part, by {status['budgets_run_out']}"
-    if status["training"] == "finished":
-        return f"{spent}, and the plan has ended"
-    return f"{spent}; at this pace most outlast the horizon"
+    return spent
 
 
 def show_status(console: Console, status: Mapping[str, Any]) -> None:
@@ -156,6 +157,7 @@ def show_status(console: Console, status: Mapping[str, Any]) -> None:
         f"{n:,} {o}" for o, n in status["trending_cohorts"].items()
     )
     if status["aggregation"] == "helper":
+        facts = {name: value for name, value in facts.items() if name not in _OF_TURNS}
         facts["tasks"] = facts.pop("cohorts")
         facts["trending_tasks"] = facts.pop("trending_cohorts")
     else:
@@ -181,6 +183,8 @@ def show_status(console: Console, status: Mapping[str, Any]) -> None:
         table.add_row(*counts, *figures)
     if status["rounds"]:
         console.print("", table)
+    for advice in status["advice"]:
+        console.print(f"\n{advice}")
 
 
 def show_run(console: Console, report: Mapping[str, Any], folder: object) -> None:

@@ -3,42 +3,39 @@
 import json
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from fednews.server.config.durations import duration
-from fednews.server.service import articles, roster, versions
+from fednews.server.service import roster, versions
 from fednews.server.service.settings import UNUSED, ServiceSettings
 from fednews.server.service.state import State
 from fednews.server.service.status import status
-from fednews.shared.errors import InputError
 from fednews.shared.gateway.process import as_service
+from fednews.simulations.cli.article_commands import (
+    FORMATS,
+    READING,
+    StateFolder,
+    catalogue,
+    read_articles,
+)
 from fednews.simulations.cli.display import plain_console, show_status
-from fednews.simulations.cli.flags import ConfigFile, Json, config_flags, console_progress, show
+from fednews.simulations.cli.flags import ConfigFile, Json, config_flags, console_progress
 from fednews.simulations.cli.help import App
 from fednews.simulations.data.options import DataOptions
 
-if TYPE_CHECKING:
-    from fednews.simulations.article_files import ArticleFile
-
 app = App()
-catalogue = App(help="Change a server's catalogue.", no_args_is_help=True)
 app.add_typer(catalogue, name="articles")
-
-StateFolder = Annotated[Path, typer.Option(help="The server's state folder.")]
-_FORMATS = "a table, RSS, Atom, JSON Feed, a news sitemap or MIND's news.tsv."
-_READING = ("columns", "date_order", "vectors", "max_left_out")
 
 
 @app.command("serve")
 @config_flags(
     ServiceSettings, *(name for name in ServiceSettings.model_fields if name not in UNUSED)
 )
-@config_flags(DataOptions, *_READING)
+@config_flags(DataOptions, *READING)
 def serve_command(
     state: StateFolder,
-    catalog: Annotated[Path | None, typer.Option(help=f"Articles to add: {_FORMATS}")] = None,
+    catalog: Annotated[Path | None, typer.Option(help=f"Articles to add: {FORMATS}")] = None,
     listen: Annotated[
         str, typer.Option(help="The address to serve on. Any but loopback needs TLS.")
     ] = "127.0.0.1:8470",
@@ -67,10 +64,10 @@ def serve_command(
     from fednews.server.service.launch import serve
 
     stop = as_service()
-    reading = {name: options.pop(name) for name in _READING}
+    reading = {name: options.pop(name) for name in READING}
     serve(
         state,
-        _read(catalog, reading).articles,
+        read_articles(catalog, reading).articles,
         Endpoint(listen, certificate, key, metrics, http=http, helper_authority=helper_authority),
         config=config,
         start_from=start_from,
@@ -120,57 +117,3 @@ def rollback_command(
     """Publish an earlier model, and train on from it."""
     versions.roll_back(State.open(state), to)
     plain_console().print(f"Version {to} is now the current model")
-
-
-@catalogue.command("add")
-@config_flags(DataOptions, *_READING)
-def add_command(
-    file: Annotated[Path, typer.Argument(help=f"The articles: {_FORMATS}")],
-    state: StateFolder,
-    restore: Annotated[bool, typer.Option("--restore", help="Bring retired ones back.")] = False,
-    as_json: Json = False,
-    **reading: Any,
-) -> None:
-    """Add a file's new articles, and correct those that have changed."""
-    opened = State.open(state)
-    found = _read(file, reading, to_stderr=as_json)
-    counts = articles.add(opened, found.articles, restore=restore)
-    if left_out := sum(each.rows for each in found.accounts[0].left_out.values()):
-        counts["left_out"] = left_out
-    show(counts, as_json)
-
-
-@catalogue.command("retire")
-@config_flags(DataOptions, "columns", "date_order")
-def retire_command(
-    state: StateFolder,
-    ids: Annotated[list[str] | None, typer.Argument(help="Articles' ids.")] = None,
-    file: Annotated[
-        Path | None, typer.Option(help=f"A file of articles to retire: {_FORMATS}")
-    ] = None,
-    older_than: Annotated[
-        str | None, typer.Option(help="Retire all that are older than this, like 7d.")
-    ] = None,
-    as_json: Json = False,
-    **reading: Any,
-) -> None:
-    """Take articles out of every feed."""
-    if not (ids or file or older_than):
-        raise InputError("name the articles to retire: by id, --file or --older-than")
-    named = [*(ids or []), *(article.id for article in _read(file, reading).articles)]
-    age = duration(older_than) if older_than else None
-    show(articles.retire(State.open(state), named, age), as_json)
-
-
-def _read(file: Path | None, reading: dict[str, Any], to_stderr: bool = True) -> "ArticleFile":
-    """Read a file of articles, and say how."""
-    from fednews.simulations.article_files import ArticleFile, read_catalogue  # so help is quick
-
-    if not file:
-        if given := [name for name, value in reading.items() if value is not None]:
-            raise InputError(f"{given[0]} says how to read a file of articles, and none is given")
-        return ArticleFile([], [])
-    found = read_catalogue(file, DataOptions.resolve(**reading))
-    for account in found.accounts:
-        plain_console(to_stderr).print("\n".join(account.lines()))
-    return found

@@ -5,8 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fednews.server.training.gathering import Gathering
-from fednews.shared.protocol import trending
-from fednews.shared.protocol.pacing import COHORT_SECONDS, COMPUTE_SECONDS, cohort_wait, jittered
+from fednews.shared.protocol.pacing import (
+    COHORT_SECONDS,
+    COMPUTE_SECONDS,
+    cohort_wait,
+    has_turn,
+    jittered,
+)
 from fednews.shared.protocol.trending import Floats, Integers, Window
 from fednews.simulations.config import Config
 from fednews.simulations.replay.presence import Presence
@@ -22,7 +27,7 @@ class Meeting(NamedTuple):
     called: Floats  # when each computed its vector
 
 
-class _Calls(NamedTuple):
+class Calls(NamedTuple):
     """Calls of `participate` that ask to join a window, in order of time."""
 
     readers: Integers
@@ -31,23 +36,27 @@ class _Calls(NamedTuple):
 
 
 def meetings(presence: Presence, windows: list[Window], config: Config) -> dict[int, list[Meeting]]:
-    """Return each window's cohorts, by the window's start. The horizon begins with the first."""
+    """Return each window's cohorts, by the window's start."""
     pace = config.trending
+    readers = len(presence.phases)
+    gathering = Gathering(config.min_cohort, config.max_cohort, pace.gather_seconds)
     draws = np.random.default_rng(0)  # public, so that every node works out the same schedule
-    turns = np.zeros(len(presence.phases), np.int64)
+    # A device that is always online has had every turn that it was due before the log began.
+    before = windows[0].start - pace.window if config.availability == "always" else -np.inf
+    last_turn = np.full(readers, before, np.float64)
     next_call = presence.starts.copy()  # in each stretch; `start` makes its first call at once
     found = {}
     for window in windows:
-        end = window.start + pace.window
-        progress = (end - windows[0].start) / pace.horizon
-        stretches = presence.during(window.start, end)
-        readers = presence.readers[stretches]
-        allowed = trending.turns_by(progress, pace.turns, presence.phases[readers])
-        due = stretches[turns[readers] < allowed]
-        calls = _calls(presence, due, next_call, (window.start, end), draws)
-        found[window.start] = _cohorts(calls, window, config, len(turns))
+        span = window.start, window.start + pace.window
+        stretches = presence.during(*span)
+        online = presence.readers[stretches]
+        is_due = has_turn(
+            last_turn[online], window.start, pace.turn_seconds, presence.phases[online]
+        )
+        calls = _calls(presence, stretches[is_due], next_call, span, draws)
+        found[window.start] = cohorts_of(calls, span, gathering, config.window_room(readers))
         for meeting in found[window.start]:
-            turns[meeting.readers] += 1
+            last_turn[meeting.readers] = window.start
     return found
 
 
@@ -57,7 +66,7 @@ def _calls(
     next_call: Floats,
     span: tuple[float, float],
     draws: np.random.Generator,
-) -> _Calls:
+) -> Calls:
     """Return the calls that these stretches would make in a window if no cohort formed.
 
     `next_call` is moved on past them.
@@ -84,30 +93,41 @@ def _calls(
     all_times = np.concatenate(times)
     order = all_times.argsort(kind="stable")
     in_order = np.concatenate(callers)[order]
-    return _Calls(presence.readers[in_order], all_times[order], presence.ends[in_order])
+    return Calls(presence.readers[in_order], all_times[order], presence.ends[in_order])
 
 
-def _cohorts(calls: _Calls, window: Window, config: Config, population: int) -> list[Meeting]:
-    pace = config.trending
-    gathering = Gathering(config.min_cohort, config.max_cohort, pace.gather_seconds)
-    room = config.window_room(population)
+def cohorts_of(
+    calls: Calls, span: tuple[float, float], gathering: Gathering, room: int
+) -> list[Meeting]:
+    """Return the cohorts that a lobby forms of these calls, while it is open."""
     arrived = calls.times + COMPUTE_SECONDS
     leaves = arrived + cohort_wait(COHORT_SECONDS)
-    ticks = np.linspace(window.start, window.start + pace.window, _TICKS + 1)
+    ticks, step = np.linspace(*span, _TICKS + 1, retstep=True)
     # A lobby starts cohorts first, and then sends away those whose wait is over.
-    gone = np.minimum(calls.offline, leaves + pace.window / _TICKS)
-    present = arrived.searchsorted(ticks, "right") - np.sort(gone).searchsorted(ticks, "right")
+    away = np.minimum(calls.offline, leaves + step)
+    goes_early = calls.offline < leaves
+    present = arrived.searchsorted(ticks, "right") - np.sort(away).searchsorted(ticks, "right")
     is_free = np.ones(len(arrived), bool)  # the caller has not yet been in a cohort
+    last_cohort = -np.inf
     cohorts = []
-    for now in ticks[present >= config.min_cohort].tolist():
+    for now in ticks[present >= gathering.min_cohort].tolist():
         while True:
-            waiting = np.flatnonzero(is_free & (arrived <= now) & (now < gone))
-            minima = np.full(len(waiting), config.min_cohort)
-            members = waiting[gathering.ready(arrived[waiting], leaves[waiting], minima, room, now)]
+            waiting = np.flatnonzero(is_free & (arrived <= now) & (now < away))
+            gone = is_free & goes_early & (last_cohort < away) & (away <= now)
+            chosen = gathering.ready(
+                arrived=arrived[waiting],
+                leaves=leaves[waiting],
+                minima=np.full(len(waiting), gathering.min_cohort),
+                room=room,
+                gone=int(gone.sum()),
+                now=now,
+            )
+            members = waiting[chosen]
             if not len(members):
                 break
             readers, places = np.unique(calls.readers[members], return_index=True)
             cohorts.append(Meeting(readers, calls.times[members[places]]))
             is_free &= ~np.isin(calls.readers, readers)
             room -= len(members)
+            last_cohort = now
     return cohorts

@@ -22,6 +22,7 @@ from fednews.shared.gateway import gateway_pb2 as pb
 
 # Devices that may be connected at once, in largest cohorts.
 CAPACITY = 3
+THIN_AFTER = 3  # smallest cohorts
 SAVE_RETRY_SECONDS = 1.0
 log = logging.getLogger("fednews")
 
@@ -47,6 +48,10 @@ class Lobby:
     def __init__(self, state: State, settings: ServiceSettings, troubles: Troubles) -> None:
         self.call: Call | None = None
         self.waiting: dict[bytes, Guest] = {}  # in order of arrival
+        # Since the last cohort: the devices that left without one, and the most waiting at once.
+        self.unserved = 0
+        self.most_waiting = 0
+        self._gone = 0  # of those, the ones that did not stay as long as they had promised
         self._state = state
         self._settings = settings
         self._troubles = troubles
@@ -69,7 +74,9 @@ class Lobby:
             if guest.cohort:
                 guest.cohort.stop_waiting_for(guest)
             else:
-                self.waiting.pop(guest.identity, None)
+                if self.waiting.pop(guest.identity, None):
+                    self._gone += 1
+                    self.unserved += 1
                 self._present.discard(guest.identity)
 
     def admit(self, guest: Guest, call: Call) -> None:
@@ -77,6 +84,7 @@ class Lobby:
         if call is not self.call:
             raise DismissalError("the round has closed")
         self.waiting[guest.identity] = guest
+        self.most_waiting = max(self.most_waiting, len(self.waiting))
 
     def tick(self) -> None:
         """Start every cohort that is ready, and send away the devices whose wait is over."""
@@ -88,6 +96,7 @@ class Lobby:
             self._start_cohort(self.call, guests)
         reason = f"no cohort formed in time: {len(self.waiting):,} devices were waiting"
         overdue = [guest for guest in self.waiting.values() if now >= guest.leaves]
+        self.unserved += len(overdue)
         for guest in overdue:
             del self.waiting[guest.identity]
             guest.inbox.put_nowait(reason)
@@ -95,9 +104,15 @@ class Lobby:
     def dismiss(self) -> None:
         """Close the open call, and send away the devices that wait for it."""
         self.call = None
+        self._gone = 0
         while self.waiting:
             _, guest = self.waiting.popitem()
             guest.inbox.put_nowait("the round has closed")
+
+    @property
+    def is_too_thin(self) -> bool:
+        """Whether enough devices for several cohorts have come and left, and none has formed."""
+        return self.unserved >= THIN_AFTER * self._settings.min_cohort
 
     @property
     def is_busy(self) -> bool:
@@ -119,6 +134,7 @@ class Lobby:
             leaves=np.array([guest.leaves for guest in guests]),
             minima=np.array([guest.min_cohort for guest in guests]),
             room=call.room,
+            gone=self._gone,
             now=now,
         )
         return [guests[member] for member in members]
@@ -127,6 +143,7 @@ class Lobby:
         for guest in guests:
             del self.waiting[guest.identity]
         call.room -= len(guests)
+        self.unserved = self.most_waiting = self._gone = 0
         cohort = ConnectedCohort(guests, self._settings.stage_timeout)
         task = asyncio.create_task(self._run_cohort(call, cohort))
         self._cohorts.add(task)

@@ -6,8 +6,8 @@ import numpy as np
 
 from fednews.server.service.gateway.lobby import Call
 from fednews.server.service.publishing.publisher import Published
+from fednews.server.service.rounds import windows
 from fednews.server.service.rounds.schedule import Slot, begin_cohort
-from fednews.server.service.rounds.windows import OpenWindow
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State
 from fednews.server.training.sum_request import SumRequest
@@ -27,7 +27,13 @@ def round_call(state: State, slot: Slot, published: Published) -> Call:
         raise InputError(f"devices send at most {calls.MAX_LENGTH:,} values, not {query.length:,}")
     plan = settings.plan(settings.population, query.length, counter_share=COUNTER_SHARE)
     mechanism = wire.encode_mechanism(plan.calibrate(min(settings.max_cohort, slot.room)))
-    offer = pb.Offer(round=slot.number, mechanism=mechanism, stage_seconds=settings.stage_timeout)
+    offer = pb.Offer(
+        round=slot.number,
+        mechanism=mechanism,
+        stage_seconds=settings.stage_timeout,
+        # A device may come at the end of one round, and at the start of another.
+        pause_seconds=max(0.0, settings.training_pace.turn_seconds - 2 * settings.interval),
+    )
     return Call(
         label=f"Round {slot.number + 1}",
         name=published.notice.model,
@@ -43,21 +49,21 @@ def round_call(state: State, slot: Slot, published: Published) -> Call:
 
 def window_call(state: State, settings: ServiceSettings) -> Call | None:
     """Return the call for the open window of trending, if there is one."""
-    current = OpenWindow.current(state, settings)
-    if not current:
+    if not settings.trending_share:
         return None
     plan = settings.trending_plan()
     pace = settings.trending
-    window = current.window
+    window = windows.window_now(settings)
     offer = pb.TrendOffer(
         window=window.start,
         mechanism=wire.encode_mechanism(plan.calibrate(settings.max_cohort)),
         stage_seconds=settings.stage_timeout,
         recent=pace.recent,
         published_since=pace.published_since(window.start),
-        turns=pace.turns,
-        horizon_began=current.horizon_began,
-        progress=current.progress,
+        turn_seconds=pace.turn_seconds,
+        turns=1,
+        horizon_began=window.start,
+        progress=1,
     )
     return Call(
         label="Trending",
@@ -66,7 +72,7 @@ def window_call(state: State, settings: ServiceSettings) -> Call | None:
         offer=pb.Notice(trend_offer=offer),
         room=settings.window_room(settings.population),
         gather_seconds=pace.gather_seconds,
-        has_turn=partial(current.has_turn, state),
-        begin_cohort=partial(current.begin_cohort, state),
+        has_turn=partial(windows.has_turn, state, settings, window),
+        begin_cohort=partial(windows.begin_cohort, state, window),
         table="trend_cohorts",
     )

@@ -1,6 +1,7 @@
 """Rounds in time. One opens, takes cohorts until its quota is full or its time is up, and closes.
 
-Its time runs from its first cohort, so a server that nobody visits spends none of its horizon.
+Its time runs from its first cohort, so a round that nobody comes to stays open. Rounds go on for as
+long as the server runs, with whichever devices have budget.
 """
 
 import json
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fednews.server.service import roster
+from fednews.server.service.rounds import turns
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State
 from fednews.server.training.pooled_sum import PooledSum
@@ -43,14 +44,9 @@ class Slot:
         return cls(number, opens, started, int(invited), settings)
 
     @property
-    def is_planned(self) -> bool:
-        """Whether the plan has this round, and has not ended before it."""
-        return self.number < self.settings.rounds or self.settings.repeat
-
-    @property
     def is_open(self) -> bool:
         """Whether devices may join it now."""
-        return self.is_planned and time.time() >= self.opens and not self.is_over
+        return time.time() >= self.opens and not self.is_over
 
     @property
     def rounds_begun(self) -> int:
@@ -70,15 +66,10 @@ class Slot:
             or time.time() >= self.started + self.settings.interval
         )
 
-    @property
-    def horizon_began(self) -> int:
-        """The number of the first round of its horizon."""
-        return self.number - self.number % self.settings.rounds
-
     def has_turn(self, state: State, identity: bytes) -> bool:
         """Whether a device may join it."""
-        due = self.settings.turns_by(self.number)
-        return roster.ROUNDS.is_due(state, identity, self.number, self.horizon_began, due)
+        period = self.settings.rounds / self.settings.cap
+        return turns.ROUNDS.is_due(state, identity, self.number, period)
 
     def pooled(self, db: sqlite3.Connection, version: int, length: int) -> PooledSum:
         """Return its cohorts' sums, less those for a version that was rolled back."""
@@ -94,6 +85,7 @@ class Slot:
         """Store it as closed, with what `status` is to say of it."""
         row = (self.number, self.started, json.dumps({"invited": self.invited, **report}))
         db.execute("INSERT INTO rounds VALUES (?, ?, ?)", row)
+        db.execute("UPDATE cohorts SET total = NULL WHERE round < ?", (self.number,))
 
 
 def begin_cohort(state: State, slot: Slot, version: int, identities: Sequence[bytes]) -> int:
@@ -102,7 +94,7 @@ def begin_cohort(state: State, slot: Slot, version: int, identities: Sequence[by
     They are on disk before anyone is invited, so a restart gives no device a second turn.
     """
     with state.database.writing() as db:
-        roster.ROUNDS.take(db, identities, slot.number, slot.horizon_began)
+        turns.ROUNDS.take(db, identities, slot.number)
         insert = "INSERT INTO cohorts (round, version, size, time) VALUES (?, ?, ?, ?)"
         row = (slot.number, version, len(identities), time.time())
         return db.execute(insert, row).lastrowid or 0

@@ -4,69 +4,34 @@ import json
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from fednews.server.service import roster
+from fednews.server.service.rounds import turns
 from fednews.server.service.settings import ServiceSettings
-from fednews.server.service.state import State, fact, set_fact, stored_settings
+from fednews.server.service.state import State, stored_settings
 from fednews.server.training.pooled_sum import PooledSum
 from fednews.server.training.trends import TrendEstimator
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.protocol import trending
 from fednews.shared.protocol.trending import Floats, Window
 
+# The rows of windows are kept for this long, for `status` to count.
+RECORD_SECONDS = 30 * 86_400
 
-@dataclass(frozen=True)
-class OpenWindow:
-    """The window of trending that devices may join now."""
 
-    window: Window
-    horizon_began: float
-    progress: float  # the share of the horizon that had passed by the window's end
-    settings: ServiceSettings
+def has_turn(state: State, settings: ServiceSettings, window: Window, identity: bytes) -> bool:
+    """Return whether a device may join a window."""
+    return turns.WINDOWS.is_due(state, identity, window.start, settings.trending.turn_seconds)
 
-    @classmethod
-    def current(cls, state: State, settings: ServiceSettings) -> "OpenWindow | None":
-        """Return the open window, or None if trending is off or has not begun.
 
-        The horizon begins once a cohort's worth has enrolled, so an idle server loses none of it.
-        """
-        if not settings.trending_share:
-            return None
-        pace = settings.trending
-        window = window_now(settings)
-        with state.database.reading() as db:
-            began = fact(db, "trending_began")
-            enrolled = roster.count_enrolled(db)
-        if began is None:
-            if enrolled < settings.min_cohort:
-                return None
-            began = window.start
-            with state.database.writing() as db:
-                set_fact(db, "trending_began", began)
-        if settings.repeat:
-            began += (window.start - began) // pace.horizon * pace.horizon
-        return cls(window, began, (window.start + pace.window - began) / pace.horizon, settings)
-
-    def has_turn(self, state: State, identity: bytes) -> bool:
-        """Whether a device may join it."""
-        due = trending.turns_by(
-            self.progress, self.settings.trending.turns, trending.phase_of(identity)
-        )
-        return roster.WINDOWS.is_due(
-            state, identity, self.window.start, self.horizon_began, int(due)
-        )
-
-    def begin_cohort(self, state: State, identities: Sequence[bytes]) -> int:
-        """Store a new cohort and its devices' turns, and return its number."""
-        start = self.window.start
-        with state.database.writing() as db:
-            roster.WINDOWS.take(db, identities, start, self.horizon_began)
-            forget_old_sums(db, start)
-            insert = "INSERT INTO trend_cohorts (start, size) VALUES (?, ?)"
-            return db.execute(insert, (start, len(identities))).lastrowid or 0
+def begin_cohort(state: State, window: Window, identities: Sequence[bytes]) -> int:
+    """Store a new cohort of a window and its devices' turns, and return its number."""
+    with state.database.writing() as db:
+        turns.WINDOWS.take(db, identities, window.start)
+        forget_old_sums(db, window.start)
+        insert = "INSERT INTO trend_cohorts (start, size) VALUES (?, ?)"
+        return db.execute(insert, (window.start, len(identities))).lastrowid or 0
 
 
 def window_now(settings: ServiceSettings) -> Window:
@@ -80,6 +45,8 @@ def forget_old_sums(db: sqlite3.Connection, start: int) -> None:
     db.execute(
         "UPDATE trend_cohorts SET total = NULL WHERE start < ? AND total NOT NULL", (oldest,)
     )
+    forgotten = min(oldest, start - RECORD_SECONDS)
+    db.execute("DELETE FROM trend_cohorts WHERE start < ?", (forgotten,))
 
 
 def last_summed(db: sqlite3.Connection, settings: ServiceSettings) -> tuple[int, int] | None:
