@@ -153,7 +153,7 @@ class Client:
             rows = rows[unread[rows]]
         slots = published.model.shape.history
         history = catalogue.gather(clicks[-slots:], slots, kept)
-        scores = published.model.scores(catalogue, history, rows)
+        scores = published.model.scores(catalogue, history, rows, time.time())
         scores += trends.boost(catalogue, rows)
         feed = choose(scores, rows, catalogue, count=count, diversity=diversity)
         return [catalogue.article(row) for row in feed]

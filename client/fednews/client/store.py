@@ -59,6 +59,23 @@ _FORMAT_4 = [
         kind INTEGER PRIMARY KEY, closed INTEGER NOT NULL DEFAULT 0,
         full REAL NOT NULL DEFAULT 0, last REAL NOT NULL DEFAULT 0)""",
     "INSERT INTO upload_pace (kind) VALUES (0), (1)",
+    "ALTER TABLE kept ADD COLUMN published INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE departed ADD COLUMN published INTEGER NOT NULL DEFAULT 0",
+    # How often the list was shown. See feed/history.py.
+    "ALTER TABLE impressions ADD COLUMN showings INTEGER NOT NULL DEFAULT 1",
+    # The article's title and its hash, which outlast its time in the catalogue.
+    "ALTER TABLE clicks ADD COLUMN title TEXT",
+    "ALTER TABLE clicks ADD COLUMN headline INTEGER",
+    "CREATE TABLE blocks (kind TEXT NOT NULL, name TEXT NOT NULL, UNIQUE (kind, name))",
+    # The name and the content of the editors' file.
+    "ALTER TABLE device ADD COLUMN editorial BLOB NOT NULL DEFAULT x''",
+    "CREATE TABLE editorial (content BLOB NOT NULL)",
+    "INSERT INTO editorial VALUES (x'')",
+    # See traffic.py.
+    "ALTER TABLE device ADD COLUMN synced REAL",
+    """CREATE TABLE traffic (
+        what TEXT PRIMARY KEY, messages INTEGER NOT NULL, sent INTEGER NOT NULL,
+        received INTEGER NOT NULL, last REAL NOT NULL)""",
 ]
 
 
@@ -74,6 +91,8 @@ class DeviceRecord:
     model: bytes | None
     trends: bytes
     trended: float  # impressions up to this time have gone into trending
+    editorial: bytes  # the name of the editors' file
+    synced: float | None  # when a sync last succeeded
 
     @property
     def public_key(self) -> bytes:

@@ -1,6 +1,7 @@
 """The catalogue in a device's memory. A new one shares unchanged files with the last."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,16 @@ from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.gateway.bundle import MAX_DIM, MAX_LIVE_ARTICLES, Article, Bundle, id_hashes
 
 UNKNOWN = -1  # the row of an article that the catalogue does not list
+
+
+class KeptArticle(NamedTuple):
+    """What a device keeps of an article that has left the catalogue."""
+
+    vector: bytes  # packed
+    published: int  # 0 if it is not known
+
+
+Kept = Mapping[str, KeptArticle]  # by id
 
 
 def check_size(manifest: pb.Manifest) -> None:
@@ -40,7 +51,7 @@ class Catalogue:
 
         count = self._starts[-1]
         self.live = np.zeros(count + 1, bool)  # the last is for UNKNOWN
-        self.published = np.zeros(count, np.int64)
+        self.published = np.zeros(count + 1, np.int64)
         hashes = np.zeros(count, np.int64)
         for entry, bundle, start in zip(manifest.entries, bundles, self._starts, strict=False):
             rows = slice(start, start + entry.articles)
@@ -53,7 +64,7 @@ class Catalogue:
         self._hashes = np.append(hashes[by_hash], 0)
         self._rows = np.append(by_hash, UNKNOWN)
 
-        newest_first = self.published.argsort(kind="stable")[::-1]
+        newest_first = self.published[:-1].argsort(kind="stable")[::-1]
         self.newest = newest_first[self.live[newest_first]]  # rows, of live articles only
 
     def find(self, articles: Sequence[str]) -> NDArray[np.int64]:
@@ -62,7 +73,7 @@ class Catalogue:
         places = self._hashes[:-1].searchsorted(hashes, side="right") - 1
         return np.where(self._hashes[places] == hashes, self._rows[places], UNKNOWN)
 
-    def known(self, articles: Sequence[str], kept: Mapping[str, bytes]) -> list[str]:
+    def known(self, articles: Sequence[str], kept: Kept) -> list[str]:
         """Return those of the articles that have a vector, here or in `kept`."""
         rows = self.find(articles).tolist()
         return [id_ for id_, row in zip(articles, rows, strict=True) if row >= 0 or id_ in kept]
@@ -86,18 +97,21 @@ class Catalogue:
             vectors.put(places, self._bundles[file].vectors.take(rows_in_file))
         return vectors
 
-    def gather(
-        self, articles: Sequence[str], slots: int, kept: Mapping[str, bytes]
-    ) -> ArticleVectors:
-        """Return a table of `slots` rows that starts with the vectors of these ids.
+    def publication_times(self, articles: Sequence[str], kept: Kept) -> NDArray[np.int64]:
+        """Return when each article was published, or 0 if that is not known."""
+        rows = self.find(articles)
+        published = self.published[rows]
+        for place in np.flatnonzero(rows == UNKNOWN).tolist():
+            if articles[place] in kept:
+                published[place] = kept[articles[place]].published
+        return published
 
-        `kept` has the packed vectors of articles that have left the catalogue.
-        """
+    def gather(self, articles: Sequence[str], slots: int, kept: Kept) -> ArticleVectors:
+        """Return a table of `slots` rows that starts with the vectors of these ids."""
         rows = self.find(articles)
         vectors = self.vectors(rows, slots)
         for slot in np.flatnonzero(rows == UNKNOWN).tolist():
             if articles[slot] in kept:
-                vectors.put(
-                    [slot], ArticleVectors.unpack(kept[articles[slot]], count=1, dim=self.dim)
-                )
+                packed = kept[articles[slot]].vector
+                vectors.put([slot], ArticleVectors.unpack(packed, count=1, dim=self.dim))
         return vectors

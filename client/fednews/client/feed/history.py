@@ -31,6 +31,7 @@ class Example:
     history: list[str]  # oldest first
     candidates: list[str]
     clicked: list[bool]  # for each candidate
+    shown_at: float  # when the impression was first recorded
 
 
 class Unsent(NamedTuple):
@@ -150,11 +151,11 @@ class History:
         self, shape: InputShape, known: Known, since: float, unsent: Unsent
     ) -> Iterator[Example]:
         rows = self._db.execute(
-            f"SELECT impression, shown, json_group_object(article, clicked_at) FROM {_CLICKS}"
-            " GROUP BY impression ORDER BY impression DESC",
+            "SELECT impression, time, shown, json_group_object(article, clicked_at)"
+            f" FROM {_CLICKS} GROUP BY impression ORDER BY impression DESC",
             {"oldest": max(self._oldest, since), "newest": self._newest},
         )
-        for impression, shown_text, clicked_text in rows:
+        for impression, shown_at, shown_text, clicked_text in rows:
             shown = known(json.loads(shown_text))
             clicked_at = json.loads(clicked_text)
             skips = [article for article in shown if article not in clicked_at]
@@ -164,4 +165,6 @@ class History:
                 candidates = (clicks[: shape.clicks] + skips)[: shape.candidates]
                 labels = [article in clicked_at for article in candidates]
                 history = self.clicks(shape.history, before=impression)
-                yield Example(history=history, candidates=candidates, clicked=labels)
+                yield Example(
+                    history=history, candidates=candidates, clicked=labels, shown_at=shown_at
+                )

@@ -1,11 +1,11 @@
 """The server's model, as a device runs it: weights, two graphs, and inputs of a fixed shape."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fednews.client.feed.catalogue import Catalogue
+from fednews.client.feed.catalogue import Catalogue, Kept
 from fednews.client.feed.history import Example
 from fednews.client.feed.onnx_graph import OnnxGraph, Stop
 from fednews.shared.article_vectors import ArticleVectors
@@ -13,6 +13,7 @@ from fednews.shared.catalogue import InputShape
 from fednews.shared.errors import RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.gateway.calls import MAX_SLOTS
+from fednews.shared.gateway.ranking import UNKNOWN_AGE, ages_at
 
 
 class Model:
@@ -36,9 +37,13 @@ class Model:
         catalogue: Catalogue,
         history: ArticleVectors,
         candidates: NDArray[np.int64],
+        shown_at: float,
         stop: Stop | None = None,
     ) -> NDArray[np.float32]:
-        """Score rows of the catalogue. `history` has a row for each of the shape's slots."""
+        """Score rows of the catalogue, at the ages that they had at the moment `shown_at`.
+
+        `history` has a row for each of the shape's slots.
+        """
         start = self.shape.history  # the first slot that holds a candidate
         block = self._block
         slots = ArticleVectors.empty(start + block, catalogue.dim)
@@ -46,18 +51,22 @@ class Model:
         # These are views, so the graph sees each block that is put into the slots.
         inputs = {name: array[None] for name, array in slots.columns.items()}
         scores = np.empty(len(candidates) + block, np.float32)
+        ages = np.full(len(scores), UNKNOWN_AGE, np.float32)
+        ages[: len(candidates)] = ages_at(shown_at, catalogue.published[candidates])
         stop = stop or Stop()
         for first in range(0, len(candidates), block):
             stop.check()
             part = slice(first, first + block)
             slots.put(slice(start, None), catalogue.vectors(candidates[part], block))
+            if "ages" in self._score.inputs:
+                inputs["ages"] = ages[None, part]
             scores[part] = self._score.run({"weights": self.weights, **inputs}, block, stop)
         return scores[: len(candidates)]
 
     def update(
         self,
         catalogue: Catalogue,
-        kept: Mapping[str, bytes],
+        kept: Kept,
         examples: Sequence[Example],
         length: int,
         stop: Stop | None = None,
@@ -71,6 +80,7 @@ class Model:
         width = shape.history + shape.candidates
         slots = ArticleVectors.empty(shape.impressions * width, catalogue.dim)
         clicked = np.zeros((shape.impressions, shape.candidates), np.float32)
+        ages = np.full_like(clicked, UNKNOWN_AGE)
         stop = stop or Stop()
         for i, example in enumerate(examples):
             stop.check()
@@ -81,10 +91,14 @@ class Model:
             candidates = catalogue.gather(example.candidates, shape.candidates, kept)
             slots.put(slice(middle, start + width), candidates)
             clicked[i, : len(example.clicked)] = example.clicked
+            published = catalogue.publication_times(example.candidates, kept)
+            ages[i, : len(published)] = ages_at(example.shown_at, published)
         inputs = {
             name: array.reshape(shape.impressions, width, *array.shape[1:])
             for name, array in slots.columns.items()
         }
+        if "ages" in self._update.inputs:
+            inputs["ages"] = ages
         return self._update.run(
             {"weights": self.weights, "clicked": clicked, **inputs}, length, stop
         )

@@ -48,6 +48,9 @@ class OnnxGraph:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no base class
             raise RefusalError(f"the server's graph cannot be loaded: {error}") from error
+        # An input that has a default is listed apart from the others.
+        inputs = [*self._session.get_inputs(), *self._session.get_overridable_initializers()]
+        self.inputs = frozenset(each.name for each in inputs)
 
     def run(
         self, inputs: Mapping[str, NDArray[Any]], length: int, stop: "Stop | None" = None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from fednews.client.federation.connection import Connection
-from fednews.client.feed.catalogue import Catalogue, check_size
+from fednews.client.feed.catalogue import Catalogue, Kept, KeptArticle, check_size
 from fednews.client.feed.history import Example, History
 from fednews.client.feed.model import Model
 from fednews.client.feed.onnx_graph import OnnxGraph
@@ -100,16 +100,21 @@ class PublishedModel:
         _fetch_missing(store, connection, [name for name in needed if name not in checked])
         return cls.load(store, names)
 
-    def kept(self, db: sqlite3.Connection) -> dict[str, bytes]:
-        """Return the packed vectors that are held for articles which have left the catalogue."""
-        vectors: dict[str, bytes] = {}
+    def kept(self, db: sqlite3.Connection) -> Kept:
+        """Return what is held of the articles that have left the catalogue."""
+        held = {}
         size = ArticleVectors.packed_size(count=1, dim=self.catalogue.dim)
         for table in ("kept", "departed"):
-            query = f"SELECT article, vector FROM {table} WHERE space = ? AND length(vector) = ?"
-            vectors.update(db.execute(query, (self.catalogue.space, size)))
-        return vectors
+            rows = db.execute(
+                f"SELECT article, vector, published FROM {table}"
+                " WHERE space = ? AND length(vector) = ?",
+                (self.catalogue.space, size),
+            )
+            for article, vector, published in rows:
+                held[article] = KeptArticle(vector, published)
+        return held
 
-    def examples(self, history: History, kept: dict[str, bytes]) -> list[Example]:
+    def examples(self, history: History, kept: Kept) -> list[Example]:
         """Return the impressions to train on, with only the candidates that have a vector."""
         return history.examples(self.model.shape, lambda ids: self.catalogue.known(ids, kept))
 
@@ -124,11 +129,11 @@ class PublishedModel:
         if old and old.catalogue.space == self.catalogue.space:
             rows = old.catalogue.rows_missing_from(self.catalogue)
             vectors = old.catalogue.vectors(rows, len(rows))
-            departed = (
-                (old.catalogue.article(row).id, self.catalogue.space, vectors.take([i]).pack())
-                for i, row in enumerate(rows.tolist())
-            )
-            db.executemany("REPLACE INTO departed VALUES (?, ?, ?)", departed)
+            for i, row in enumerate(rows.tolist()):
+                article = old.catalogue.article(row).id
+                published = int(old.catalogue.published[row])
+                departed = article, self.catalogue.space, vectors.take([i]).pack(), published
+                db.execute("REPLACE INTO departed VALUES (?, ?, ?, ?)", departed)
         unused = [[name] for name in stored - self.files]
         db.executemany("DELETE FROM files WHERE name = ?", unused)
         db.execute("UPDATE device SET manifest = ?, model = ?", self.names)
@@ -145,8 +150,9 @@ class PublishedModel:
         db.execute("DELETE FROM departed")
         db.execute("DELETE FROM kept")
         for article, impression in history.last_impressions(needed & held.keys()).items():
-            row = (article, self.catalogue.space, held[article], impression)
-            db.execute("INSERT INTO kept VALUES (?, ?, ?, ?)", row)
+            vector, published = held[article]
+            row = (article, self.catalogue.space, vector, impression, published)
+            db.execute("INSERT INTO kept VALUES (?, ?, ?, ?, ?)", row)
 
 
 def has_departed(db: sqlite3.Connection) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fednews.client.feed.catalogue import Catalogue
+from fednews.client.feed.catalogue import Catalogue, Kept
 from fednews.client.feed.history import Example, History, Known, Unsent
 from fednews.client.feed.onnx_graph import Stop
 from fednews.client.feed.published_model import PublishedModel
@@ -37,7 +37,7 @@ def _cuts(published: PublishedModel) -> tuple[InputShape, Known]:
 
 def trend_reports(
     published: PublishedModel,
-    kept: dict[str, bytes],
+    kept: Kept,
     examples: list[Example],
     published_since: float,
     stop: Stop | None = None,
@@ -48,7 +48,8 @@ def trend_reports(
     scores = [np.zeros(0, np.float32)]
     for example in examples:
         history = catalogue.gather(example.history, model.shape.history, kept)
-        scores.append(model.scores(catalogue, history, catalogue.find(example.candidates), stop))
+        rows = catalogue.find(example.candidates)
+        scores.append(model.scores(catalogue, history, rows, example.shown_at, stop))
     ids = [article for example in examples for article in example.candidates]
     clicked = np.array([label for example in examples for label in example.clicked], bool)
     lengths = np.array([len(example.candidates) for example in examples], np.int64)

@@ -26,7 +26,7 @@ from fednews.shared.protocol import wire_pb2 as fednews_dot_shared_dot_protocol_
 from fednews.shared.uploads import uploads_pb2 as fednews_dot_shared_dot_uploads_dot_uploads__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$fednews/shared/gateway/gateway.proto\x12\nfednews.v1\x1a\"fednews/shared/protocol/wire.proto\x1a$fednews/shared/uploads/uploads.proto\"\r\n\x0bLookRequest\"\xec\x01\n\x06Notice\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x10\n\x08manifest\x18\x02 \x01(\x0c\x12\r\n\x05model\x18\x03 \x01(\x0c\x12 \n\x05offer\x18\x04 \x01(\x0b\x32\x11.fednews.v1.Offer\x12+\n\x0btrend_offer\x18\x05 \x01(\x0b\x32\x16.fednews.v1.TrendOffer\x12\x0e\n\x06trends\x18\x06 \x01(\x0c\x12$\n\x05tasks\x18\x07 \x03(\x0b\x32\x15.fednews.v1.TaskOffer\x12+\n\x0bsealing_key\x18\x08 \x01(\x0b\x32\x16.fednews.v1.SealingKey\"\xd4\x01\n\nTrendOffer\x12\x0e\n\x06window\x18\x01 \x01(\x03\x12(\n\tmechanism\x18\x02 \x01(\x0b\x32\x15.fednews.v1.Mechanism\x12\x15\n\rstage_seconds\x18\x03 \x01(\x01\x12\x0e\n\x06recent\x18\x04 \x01(\x01\x12\x17\n\x0fpublished_since\x18\x05 \x01(\x01\x12\r\n\x05turns\x18\x06 \x01(\r\x12\x15\n\rhorizon_began\x18\x07 \x01(\x01\x12\x10\n\x08progress\x18\x08 \x01(\x01\x12\x14\n\x0cturn_seconds\x18\t \x01(\x01\"n\n\x05Offer\x12\r\n\x05round\x18\x01 \x01(\r\x12(\n\tmechanism\x18\x02 \x01(\x0b\x32\x15.fednews.v1.Mechanism\x12\x15\n\rstage_seconds\x18\x03 \x01(\x01\x12\x15\n\rpause_seconds\x18\x04 \x01(\x01\"\x1d\n\x0c\x46\x65tchRequest\x12\r\n\x05names\x18\x01 \x03(\x0c\"\x17\n\x04\x46ile\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\",\n\tEnrolment\x12\r\n\x05token\x18\x01 \x01(\t\x12\x10\n\x08identity\x18\x02 \x01(\x0c\"\n\n\x08\x45nrolled\"W\n\x05\x46rame\x12\x13\n\tchallenge\x18\x01 \x01(\x0cH\x00\x12 \n\x04join\x18\x02 \x01(\x0b\x32\x10.fednews.v1.JoinH\x00\x12\x0f\n\x05stage\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04kind\"d\n\x04Join\x12\x10\n\x08identity\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\x12\r\n\x05model\x18\x03 \x01(\x0c\x12\x12\n\nmin_cohort\x18\x04 \x01(\x07\x12\x14\n\x0cwait_seconds\x18\x05 \x01(\x01\"\x18\n\x05Query\x12\x0f\n\x07weights\x18\x01 \x01(\x0c\",\n\x08Recalled\x12\x0e\n\x06\x62undle\x18\x01 \x01(\x0c\x12\x10\n\x08\x61rticles\x18\x02 \x01(\r\"\x8d\x01\n\x08Manifest\x12+\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1a.fednews.v1.Manifest.Entry\x12\x0b\n\x03\x64im\x18\x02 \x01(\r\x12\r\n\x05space\x18\x03 \x01(\x0c\x1a\x38\n\x05\x45ntry\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\x10\n\x08\x61rticles\x18\x02 \x01(\r\x12\x0f\n\x07retired\x18\x03 \x01(\x0c\"\xaf\x01\n\x05Model\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0f\n\x07weights\x18\x02 \x01(\x0c\x12\x13\n\x0bscore_graph\x18\x03 \x01(\x0c\x12\x14\n\x0cupdate_graph\x18\x04 \x01(\x0c\x12\x0f\n\x07history\x18\x05 \x01(\r\x12\x13\n\x0bimpressions\x18\x06 \x01(\r\x12\x12\n\ncandidates\x18\x07 \x01(\r\x12\r\n\x05\x62lock\x18\x08 \x01(\r\x12\x11\n\tinterests\x18\t \x01(\x0c\"M\n\x06Trends\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x0e\n\x06scores\x18\x02 \x01(\x0c\x12\x13\n\x0b\x66resh_until\x18\x03 \x01(\x01\x12\x11\n\thalf_life\x18\x04 \x01(\x01\"G\n\tInterests\x12\r\n\x05\x62\x61sis\x18\x01 \x01(\x0c\x12\x0f\n\x07vectors\x18\x02 \x01(\r\x12\x0b\n\x03\x64im\x18\x03 \x01(\r\x12\r\n\x05space\x18\x04 \x01(\x0c\",\n\x06\x42undle\x12\x11\n\theadlines\x18\x01 \x01(\x0c\x12\x0f\n\x07vectors\x18\x02 \x01(\x0c\"]\n\tHeadlines\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x0e\n\x06titles\x18\x02 \x03(\t\x12\x12\n\ncategories\x18\x03 \x03(\t\x12\x0c\n\x04urls\x18\x04 \x03(\t\x12\x11\n\tpublished\x18\x05 \x03(\x03\x32\xca\x02\n\x07Gateway\x12\x33\n\x04Look\x12\x17.fednews.v1.LookRequest\x1a\x12.fednews.v1.Notice\x12\x35\n\x05\x46\x65tch\x12\x18.fednews.v1.FetchRequest\x1a\x10.fednews.v1.File0\x01\x12\x34\n\x05\x45nrol\x12\x15.fednews.v1.Enrolment\x1a\x14.fednews.v1.Enrolled\x12\x37\n\x0bParticipate\x12\x11.fednews.v1.Frame\x1a\x11.fednews.v1.Frame(\x01\x30\x01\x12\x31\n\x06Submit\x12\x12.fednews.v1.Upload\x1a\x13.fednews.v1.Receipt\x12\x31\n\x06Recall\x12\x11.fednews.v1.Query\x1a\x14.fednews.v1.Recalledb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$fednews/shared/gateway/gateway.proto\x12\nfednews.v1\x1a\"fednews/shared/protocol/wire.proto\x1a$fednews/shared/uploads/uploads.proto\"\r\n\x0bLookRequest\"\x93\x02\n\x06Notice\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x10\n\x08manifest\x18\x02 \x01(\x0c\x12\r\n\x05model\x18\x03 \x01(\x0c\x12 \n\x05offer\x18\x04 \x01(\x0b\x32\x11.fednews.v1.Offer\x12+\n\x0btrend_offer\x18\x05 \x01(\x0b\x32\x16.fednews.v1.TrendOffer\x12\x0e\n\x06trends\x18\x06 \x01(\x0c\x12$\n\x05tasks\x18\x07 \x03(\x0b\x32\x15.fednews.v1.TaskOffer\x12+\n\x0bsealing_key\x18\x08 \x01(\x0b\x32\x16.fednews.v1.SealingKey\x12\x11\n\teditorial\x18\t \x01(\x0c\x12\x12\n\nfirst_feed\x18\n \x01(\x0c\"\xd4\x01\n\nTrendOffer\x12\x0e\n\x06window\x18\x01 \x01(\x03\x12(\n\tmechanism\x18\x02 \x01(\x0b\x32\x15.fednews.v1.Mechanism\x12\x15\n\rstage_seconds\x18\x03 \x01(\x01\x12\x0e\n\x06recent\x18\x04 \x01(\x01\x12\x17\n\x0fpublished_since\x18\x05 \x01(\x01\x12\r\n\x05turns\x18\x06 \x01(\r\x12\x15\n\rhorizon_began\x18\x07 \x01(\x01\x12\x10\n\x08progress\x18\x08 \x01(\x01\x12\x14\n\x0cturn_seconds\x18\t \x01(\x01\"n\n\x05Offer\x12\r\n\x05round\x18\x01 \x01(\r\x12(\n\tmechanism\x18\x02 \x01(\x0b\x32\x15.fednews.v1.Mechanism\x12\x15\n\rstage_seconds\x18\x03 \x01(\x01\x12\x15\n\rpause_seconds\x18\x04 \x01(\x01\"\x1d\n\x0c\x46\x65tchRequest\x12\r\n\x05names\x18\x01 \x03(\x0c\"\x17\n\x04\x46ile\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\",\n\tEnrolment\x12\r\n\x05token\x18\x01 \x01(\t\x12\x10\n\x08identity\x18\x02 \x01(\x0c\"\n\n\x08\x45nrolled\"W\n\x05\x46rame\x12\x13\n\tchallenge\x18\x01 \x01(\x0cH\x00\x12 \n\x04join\x18\x02 \x01(\x0b\x32\x10.fednews.v1.JoinH\x00\x12\x0f\n\x05stage\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04kind\"d\n\x04Join\x12\x10\n\x08identity\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\x12\r\n\x05model\x18\x03 \x01(\x0c\x12\x12\n\nmin_cohort\x18\x04 \x01(\x07\x12\x14\n\x0cwait_seconds\x18\x05 \x01(\x01\"\x18\n\x05Query\x12\x0f\n\x07weights\x18\x01 \x01(\x0c\"=\n\x08Recalled\x12\x0e\n\x06\x62undle\x18\x01 \x01(\x0c\x12\x10\n\x08\x61rticles\x18\x02 \x01(\r\x12\x0f\n\x07\x64\x65tails\x18\x03 \x01(\x0c\"\x9e\x01\n\x08Manifest\x12+\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1a.fednews.v1.Manifest.Entry\x12\x0b\n\x03\x64im\x18\x02 \x01(\r\x12\r\n\x05space\x18\x03 \x01(\x0c\x1aI\n\x05\x45ntry\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\x10\n\x08\x61rticles\x18\x02 \x01(\r\x12\x0f\n\x07retired\x18\x03 \x01(\x0c\x12\x0f\n\x07\x64\x65tails\x18\x04 \x01(\x0c\"\xaf\x01\n\x05Model\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0f\n\x07weights\x18\x02 \x01(\x0c\x12\x13\n\x0bscore_graph\x18\x03 \x01(\x0c\x12\x14\n\x0cupdate_graph\x18\x04 \x01(\x0c\x12\x0f\n\x07history\x18\x05 \x01(\r\x12\x13\n\x0bimpressions\x18\x06 \x01(\r\x12\x12\n\ncandidates\x18\x07 \x01(\r\x12\r\n\x05\x62lock\x18\x08 \x01(\r\x12\x11\n\tinterests\x18\t \x01(\x0c\"M\n\x06Trends\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x0e\n\x06scores\x18\x02 \x01(\x0c\x12\x13\n\x0b\x66resh_until\x18\x03 \x01(\x01\x12\x11\n\thalf_life\x18\x04 \x01(\x01\"\xc7\x01\n\tEditorial\x12)\n\x04pins\x18\x01 \x03(\x0b\x32\x1b.fednews.v1.Editorial.Entry\x12+\n\x06\x62oosts\x18\x02 \x03(\x0b\x32\x1b.fednews.v1.Editorial.Entry\x12/\n\npopularity\x18\x03 \x03(\x0b\x32\x1b.fednews.v1.Editorial.Entry\x1a\x31\n\x05\x45ntry\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05until\x18\x02 \x01(\x01\x12\r\n\x05score\x18\x03 \x01(\x01\"\xde\x01\n\tFirstFeed\x12,\n\x07stories\x18\x01 \x03(\x0b\x32\x1b.fednews.v1.FirstFeed.Story\x1a\xa2\x01\n\x05Story\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x03 \x01(\t\x12\x0b\n\x03url\x18\x04 \x01(\t\x12\x11\n\tpublished\x18\x05 \x01(\x03\x12\x0f\n\x07summary\x18\x06 \x01(\t\x12\r\n\x05image\x18\x07 \x01(\t\x12\r\n\x05\x65xtra\x18\x08 \x01(\t\x12\x0e\n\x06reason\x18\t \x01(\t\x12\r\n\x05until\x18\n \x01(\x01\"G\n\tInterests\x12\r\n\x05\x62\x61sis\x18\x01 \x01(\x0c\x12\x0f\n\x07vectors\x18\x02 \x01(\r\x12\x0b\n\x03\x64im\x18\x03 \x01(\r\x12\r\n\x05space\x18\x04 \x01(\x0c\",\n\x06\x42undle\x12\x11\n\theadlines\x18\x01 \x01(\x0c\x12\x0f\n\x07vectors\x18\x02 \x01(\x0c\"]\n\tHeadlines\x12\x0b\n\x03ids\x18\x01 \x03(\t\x12\x0e\n\x06titles\x18\x02 \x03(\t\x12\x12\n\ncategories\x18\x03 \x03(\t\x12\x0c\n\x04urls\x18\x04 \x03(\t\x12\x11\n\tpublished\x18\x05 \x03(\x03\"<\n\x07\x44\x65tails\x12\x11\n\tsummaries\x18\x01 \x03(\t\x12\x0e\n\x06images\x18\x02 \x03(\t\x12\x0e\n\x06\x65xtras\x18\x03 \x03(\t2\xca\x02\n\x07Gateway\x12\x33\n\x04Look\x12\x17.fednews.v1.LookRequest\x1a\x12.fednews.v1.Notice\x12\x35\n\x05\x46\x65tch\x12\x18.fednews.v1.FetchRequest\x1a\x10.fednews.v1.File0\x01\x12\x34\n\x05\x45nrol\x12\x15.fednews.v1.Enrolment\x1a\x14.fednews.v1.Enrolled\x12\x37\n\x0bParticipate\x12\x11.fednews.v1.Frame\x1a\x11.fednews.v1.Frame(\x01\x30\x01\x12\x31\n\x06Submit\x12\x12.fednews.v1.Upload\x1a\x13.fednews.v1.Receipt\x12\x31\n\x06Recall\x12\x11.fednews.v1.Query\x1a\x14.fednews.v1.Recalledb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,41 +36,51 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LOOKREQUEST']._serialized_start=126
   _globals['_LOOKREQUEST']._serialized_end=139
   _globals['_NOTICE']._serialized_start=142
-  _globals['_NOTICE']._serialized_end=378
-  _globals['_TRENDOFFER']._serialized_start=381
-  _globals['_TRENDOFFER']._serialized_end=593
-  _globals['_OFFER']._serialized_start=595
-  _globals['_OFFER']._serialized_end=705
-  _globals['_FETCHREQUEST']._serialized_start=707
-  _globals['_FETCHREQUEST']._serialized_end=736
-  _globals['_FILE']._serialized_start=738
-  _globals['_FILE']._serialized_end=761
-  _globals['_ENROLMENT']._serialized_start=763
-  _globals['_ENROLMENT']._serialized_end=807
-  _globals['_ENROLLED']._serialized_start=809
-  _globals['_ENROLLED']._serialized_end=819
-  _globals['_FRAME']._serialized_start=821
-  _globals['_FRAME']._serialized_end=908
-  _globals['_JOIN']._serialized_start=910
-  _globals['_JOIN']._serialized_end=1010
-  _globals['_QUERY']._serialized_start=1012
-  _globals['_QUERY']._serialized_end=1036
-  _globals['_RECALLED']._serialized_start=1038
-  _globals['_RECALLED']._serialized_end=1082
-  _globals['_MANIFEST']._serialized_start=1085
-  _globals['_MANIFEST']._serialized_end=1226
-  _globals['_MANIFEST_ENTRY']._serialized_start=1170
-  _globals['_MANIFEST_ENTRY']._serialized_end=1226
-  _globals['_MODEL']._serialized_start=1229
-  _globals['_MODEL']._serialized_end=1404
-  _globals['_TRENDS']._serialized_start=1406
-  _globals['_TRENDS']._serialized_end=1483
-  _globals['_INTERESTS']._serialized_start=1485
-  _globals['_INTERESTS']._serialized_end=1556
-  _globals['_BUNDLE']._serialized_start=1558
-  _globals['_BUNDLE']._serialized_end=1602
-  _globals['_HEADLINES']._serialized_start=1604
-  _globals['_HEADLINES']._serialized_end=1697
-  _globals['_GATEWAY']._serialized_start=1700
-  _globals['_GATEWAY']._serialized_end=2030
+  _globals['_NOTICE']._serialized_end=417
+  _globals['_TRENDOFFER']._serialized_start=420
+  _globals['_TRENDOFFER']._serialized_end=632
+  _globals['_OFFER']._serialized_start=634
+  _globals['_OFFER']._serialized_end=744
+  _globals['_FETCHREQUEST']._serialized_start=746
+  _globals['_FETCHREQUEST']._serialized_end=775
+  _globals['_FILE']._serialized_start=777
+  _globals['_FILE']._serialized_end=800
+  _globals['_ENROLMENT']._serialized_start=802
+  _globals['_ENROLMENT']._serialized_end=846
+  _globals['_ENROLLED']._serialized_start=848
+  _globals['_ENROLLED']._serialized_end=858
+  _globals['_FRAME']._serialized_start=860
+  _globals['_FRAME']._serialized_end=947
+  _globals['_JOIN']._serialized_start=949
+  _globals['_JOIN']._serialized_end=1049
+  _globals['_QUERY']._serialized_start=1051
+  _globals['_QUERY']._serialized_end=1075
+  _globals['_RECALLED']._serialized_start=1077
+  _globals['_RECALLED']._serialized_end=1138
+  _globals['_MANIFEST']._serialized_start=1141
+  _globals['_MANIFEST']._serialized_end=1299
+  _globals['_MANIFEST_ENTRY']._serialized_start=1226
+  _globals['_MANIFEST_ENTRY']._serialized_end=1299
+  _globals['_MODEL']._serialized_start=1302
+  _globals['_MODEL']._serialized_end=1477
+  _globals['_TRENDS']._serialized_start=1479
+  _globals['_TRENDS']._serialized_end=1556
+  _globals['_EDITORIAL']._serialized_start=1559
+  _globals['_EDITORIAL']._serialized_end=1758
+  _globals['_EDITORIAL_ENTRY']._serialized_start=1709
+  _globals['_EDITORIAL_ENTRY']._serialized_end=1758
+  _globals['_FIRSTFEED']._serialized_start=1761
+  _globals['_FIRSTFEED']._serialized_end=1983
+  _globals['_FIRSTFEED_STORY']._serialized_start=1821
+  _globals['_FIRSTFEED_STORY']._serialized_end=1983
+  _globals['_INTERESTS']._serialized_start=1985
+  _globals['_INTERESTS']._serialized_end=2056
+  _globals['_BUNDLE']._serialized_start=2058
+  _globals['_BUNDLE']._serialized_end=2102
+  _globals['_HEADLINES']._serialized_start=2104
+  _globals['_HEADLINES']._serialized_end=2197
+  _globals['_DETAILS']._serialized_start=2199
+  _globals['_DETAILS']._serialized_end=2259
+  _globals['_GATEWAY']._serialized_start=2262
+  _globals['_GATEWAY']._serialized_end=2592
 # @@protoc_insertion_point(module_scope)

@@ -13,7 +13,7 @@ class LookRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Notice(_message.Message):
-    __slots__ = ("version", "manifest", "model", "offer", "trend_offer", "trends", "tasks", "sealing_key")
+    __slots__ = ("version", "manifest", "model", "offer", "trend_offer", "trends", "tasks", "sealing_key", "editorial", "first_feed")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     MANIFEST_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -22,6 +22,8 @@ class Notice(_message.Message):
     TRENDS_FIELD_NUMBER: _ClassVar[int]
     TASKS_FIELD_NUMBER: _ClassVar[int]
     SEALING_KEY_FIELD_NUMBER: _ClassVar[int]
+    EDITORIAL_FIELD_NUMBER: _ClassVar[int]
+    FIRST_FEED_FIELD_NUMBER: _ClassVar[int]
     version: int
     manifest: bytes
     model: bytes
@@ -30,7 +32,9 @@ class Notice(_message.Message):
     trends: bytes
     tasks: _containers.RepeatedCompositeFieldContainer[_uploads_pb2.TaskOffer]
     sealing_key: _uploads_pb2.SealingKey
-    def __init__(self, version: _Optional[int] = ..., manifest: _Optional[bytes] = ..., model: _Optional[bytes] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., trend_offer: _Optional[_Union[TrendOffer, _Mapping]] = ..., trends: _Optional[bytes] = ..., tasks: _Optional[_Iterable[_Union[_uploads_pb2.TaskOffer, _Mapping]]] = ..., sealing_key: _Optional[_Union[_uploads_pb2.SealingKey, _Mapping]] = ...) -> None: ...
+    editorial: bytes
+    first_feed: bytes
+    def __init__(self, version: _Optional[int] = ..., manifest: _Optional[bytes] = ..., model: _Optional[bytes] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., trend_offer: _Optional[_Union[TrendOffer, _Mapping]] = ..., trends: _Optional[bytes] = ..., tasks: _Optional[_Iterable[_Union[_uploads_pb2.TaskOffer, _Mapping]]] = ..., sealing_key: _Optional[_Union[_uploads_pb2.SealingKey, _Mapping]] = ..., editorial: _Optional[bytes] = ..., first_feed: _Optional[bytes] = ...) -> None: ...
 
 class TrendOffer(_message.Message):
     __slots__ = ("window", "mechanism", "stage_seconds", "recent", "published_since", "turns", "horizon_began", "progress", "turn_seconds")
@@ -121,24 +125,28 @@ class Query(_message.Message):
     def __init__(self, weights: _Optional[bytes] = ...) -> None: ...
 
 class Recalled(_message.Message):
-    __slots__ = ("bundle", "articles")
+    __slots__ = ("bundle", "articles", "details")
     BUNDLE_FIELD_NUMBER: _ClassVar[int]
     ARTICLES_FIELD_NUMBER: _ClassVar[int]
+    DETAILS_FIELD_NUMBER: _ClassVar[int]
     bundle: bytes
     articles: int
-    def __init__(self, bundle: _Optional[bytes] = ..., articles: _Optional[int] = ...) -> None: ...
+    details: bytes
+    def __init__(self, bundle: _Optional[bytes] = ..., articles: _Optional[int] = ..., details: _Optional[bytes] = ...) -> None: ...
 
 class Manifest(_message.Message):
     __slots__ = ("entries", "dim", "space")
     class Entry(_message.Message):
-        __slots__ = ("name", "articles", "retired")
+        __slots__ = ("name", "articles", "retired", "details")
         NAME_FIELD_NUMBER: _ClassVar[int]
         ARTICLES_FIELD_NUMBER: _ClassVar[int]
         RETIRED_FIELD_NUMBER: _ClassVar[int]
+        DETAILS_FIELD_NUMBER: _ClassVar[int]
         name: bytes
         articles: int
         retired: bytes
-        def __init__(self, name: _Optional[bytes] = ..., articles: _Optional[int] = ..., retired: _Optional[bytes] = ...) -> None: ...
+        details: bytes
+        def __init__(self, name: _Optional[bytes] = ..., articles: _Optional[int] = ..., retired: _Optional[bytes] = ..., details: _Optional[bytes] = ...) -> None: ...
     ENTRIES_FIELD_NUMBER: _ClassVar[int]
     DIM_FIELD_NUMBER: _ClassVar[int]
     SPACE_FIELD_NUMBER: _ClassVar[int]
@@ -181,6 +189,54 @@ class Trends(_message.Message):
     half_life: float
     def __init__(self, ids: _Optional[_Iterable[str]] = ..., scores: _Optional[bytes] = ..., fresh_until: _Optional[float] = ..., half_life: _Optional[float] = ...) -> None: ...
 
+class Editorial(_message.Message):
+    __slots__ = ("pins", "boosts", "popularity")
+    class Entry(_message.Message):
+        __slots__ = ("id", "until", "score")
+        ID_FIELD_NUMBER: _ClassVar[int]
+        UNTIL_FIELD_NUMBER: _ClassVar[int]
+        SCORE_FIELD_NUMBER: _ClassVar[int]
+        id: str
+        until: float
+        score: float
+        def __init__(self, id: _Optional[str] = ..., until: _Optional[float] = ..., score: _Optional[float] = ...) -> None: ...
+    PINS_FIELD_NUMBER: _ClassVar[int]
+    BOOSTS_FIELD_NUMBER: _ClassVar[int]
+    POPULARITY_FIELD_NUMBER: _ClassVar[int]
+    pins: _containers.RepeatedCompositeFieldContainer[Editorial.Entry]
+    boosts: _containers.RepeatedCompositeFieldContainer[Editorial.Entry]
+    popularity: _containers.RepeatedCompositeFieldContainer[Editorial.Entry]
+    def __init__(self, pins: _Optional[_Iterable[_Union[Editorial.Entry, _Mapping]]] = ..., boosts: _Optional[_Iterable[_Union[Editorial.Entry, _Mapping]]] = ..., popularity: _Optional[_Iterable[_Union[Editorial.Entry, _Mapping]]] = ...) -> None: ...
+
+class FirstFeed(_message.Message):
+    __slots__ = ("stories",)
+    class Story(_message.Message):
+        __slots__ = ("id", "title", "category", "url", "published", "summary", "image", "extra", "reason", "until")
+        ID_FIELD_NUMBER: _ClassVar[int]
+        TITLE_FIELD_NUMBER: _ClassVar[int]
+        CATEGORY_FIELD_NUMBER: _ClassVar[int]
+        URL_FIELD_NUMBER: _ClassVar[int]
+        PUBLISHED_FIELD_NUMBER: _ClassVar[int]
+        SUMMARY_FIELD_NUMBER: _ClassVar[int]
+        IMAGE_FIELD_NUMBER: _ClassVar[int]
+        EXTRA_FIELD_NUMBER: _ClassVar[int]
+        REASON_FIELD_NUMBER: _ClassVar[int]
+        UNTIL_FIELD_NUMBER: _ClassVar[int]
+        id: str
+        title: str
+        category: str
+        url: str
+        published: int
+        summary: str
+        image: str
+        extra: str
+        reason: str
+        until: float
+        def __init__(self, id: _Optional[str] = ..., title: _Optional[str] = ..., category: _Optional[str] = ..., url: _Optional[str] = ..., published: _Optional[int] = ..., summary: _Optional[str] = ..., image: _Optional[str] = ..., extra: _Optional[str] = ..., reason: _Optional[str] = ..., until: _Optional[float] = ...) -> None: ...
+    STORIES_FIELD_NUMBER: _ClassVar[int]
+    stories: _containers.RepeatedCompositeFieldContainer[FirstFeed.Story]
+    def __init__(self, stories: _Optional[_Iterable[_Union[FirstFeed.Story, _Mapping]]] = ...) -> None: ...
+
 class Interests(_message.Message):
     __slots__ = ("basis", "vectors", "dim", "space")
     BASIS_FIELD_NUMBER: _ClassVar[int]
@@ -214,3 +270,13 @@ class Headlines(_message.Message):
     urls: _containers.RepeatedScalarFieldContainer[str]
     published: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, ids: _Optional[_Iterable[str]] = ..., titles: _Optional[_Iterable[str]] = ..., categories: _Optional[_Iterable[str]] = ..., urls: _Optional[_Iterable[str]] = ..., published: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Details(_message.Message):
+    __slots__ = ("summaries", "images", "extras")
+    SUMMARIES_FIELD_NUMBER: _ClassVar[int]
+    IMAGES_FIELD_NUMBER: _ClassVar[int]
+    EXTRAS_FIELD_NUMBER: _ClassVar[int]
+    summaries: _containers.RepeatedScalarFieldContainer[str]
+    images: _containers.RepeatedScalarFieldContainer[str]
+    extras: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, summaries: _Optional[_Iterable[str]] = ..., images: _Optional[_Iterable[str]] = ..., extras: _Optional[_Iterable[str]] = ...) -> None: ...
