@@ -20,6 +20,7 @@ from fednews.simulations.cli.display import (
     below_floor_text,
     part_text,
     plain_console,
+    show_budget,
     show_evaluation,
     show_run,
 )
@@ -215,19 +216,29 @@ def generate_command(
 @config_flags(Config, *PLAN_OPTIONS)
 def budget_command(
     readers: Annotated[
-        int, typer.Option("--readers", "--population", help="The number of readers, or of devices.")
+        int, typer.Option("--readers", "--population", help="Readers in a run, or in a month.")
     ],
+    visits: Annotated[
+        float | None, typer.Option(help="Forecast for this many visits a month by each reader.")
+    ] = None,
+    visit_length: Annotated[
+        str | None, typer.Option(help="Forecast for visits of this mean length, like 2m.")
+    ] = None,
     horizon: Annotated[
-        str | None, typer.Option(help="Also pace the plan over this time, like 90d.")
+        str | None, typer.Option(help="Forecast for a plan over this time, like 90d.")
     ] = None,
     config: ConfigFile = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Show the noise that a plan needs."""
+    """Show the noise that a plan needs, or forecast it for a real audience."""
     from fednews.simulations.budget import budget
 
-    show(budget(readers, Config.resolve(config, **options), horizon), as_json)
+    facts = budget(readers, Config.resolve(config, **options), horizon, visits, visit_length)
+    if as_json:
+        show(facts, as_json)
+    else:
+        show_budget(plain_console(), facts)
 
 
 @app.command("shard")

@@ -240,3 +240,24 @@ def show_run(console: Console, report: Mapping[str, Any], folder: object) -> Non
     if warning := below_floor_text(report):
         console.print(warning)
     console.print(f"Run written to {folder}")
+
+
+def show_budget(console: Console, facts: Mapping[str, Any]) -> None:
+    """Print what `budget` returned."""
+    console.print(facts_table({name: facts[name] for name in facts if name != "forecast"}))
+    if "forecast" not in facts:
+        console.print("\nThis has every reader there at once. For a real audience, give --visits.")
+        return
+    table = Table("forecast", "aggregation", "devices", "cohorts", "noise on mean", box=None)
+    for purpose, label in [("training", "a round of training"), ("trending", "a trending window")]:
+        for aggregation, sums in facts["forecast"].items():
+            if expected := sums.get(purpose):
+                noise = expected["noise_on_mean"]
+                table.add_row(
+                    label,
+                    aggregation,
+                    f"{expected['devices']:,.0f}",
+                    "" if expected["cohorts"] is None else f"{expected['cohorts']:,.0f}",
+                    "too few are online together" if noise is None else f"{noise:.2g}",
+                )
+    console.print("", table)

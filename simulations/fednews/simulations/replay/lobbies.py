@@ -53,14 +53,14 @@ def meetings(presence: Presence, windows: list[Window], config: Config) -> dict[
         is_due = has_turn(
             last_turn[online], window.start, pace.turn_seconds, presence.phases[online]
         )
-        calls = _calls(presence, stretches[is_due], next_call, span, draws)
+        calls = calls_during(presence, stretches[is_due], next_call, span, draws)
         found[window.start] = cohorts_of(calls, span, gathering, config.window_room(readers))
         for meeting in found[window.start]:
             last_turn[meeting.readers] = window.start
     return found
 
 
-def _calls(
+def calls_during(
     presence: Presence,
     stretches: Integers,
     next_call: Floats,
