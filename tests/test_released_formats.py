@@ -100,14 +100,14 @@ def test_a_readers_store_keeps_its_clicks_its_feed_and_its_charges(stored, expec
         with Client.open(stored / "device-0.db", policy=Policy(retention_days=1e6)) as client:
             assert client.clicks == expected["clicks"]
             assert [article.id for article in client.recommend(5)] == expected["feed"]
-            assert asdict(client.budget) == pytest.approx(expected["budget"])
+            assert asdict(client.budget) == pytest.approx(expected["budget"] | {"uploads": 0})
             assert vector_of(client).any()
 
 
 def test_a_server_keeps_its_state_and_trains_on_with_its_old_devices(stored, expected):
     state = State.open(stored / "state")
     facts = status(state)
-    same = expected["status"].keys() - {"serving_at", "budgets_run_out"}
+    same = expected["status"].keys() - {"serving_at", "budgets_run_out", "guarantee"}
     assert {name: facts[name] for name in same} == {name: expected["status"][name] for name in same}
     with serving(state.folder, encoder=str(stored / "encoder")) as address:
         old = Client.open(stored / "device-0.db", address, policy=POLICY)

@@ -13,8 +13,8 @@ from onnx import TensorProto, helper, load_from_string, numpy_helper
 
 from fednews.client import Client
 from fednews.client.feed.model import Model
-from fednews.server.training.quality import COUNTER_SHARE
 from fednews.shared.protocol import wire
+from fednews.shared.protocol.rounds import COUNTER_SHARE
 from gateway_scenes import (
     EXACT,
     POLICY,

@@ -53,7 +53,9 @@ def test_the_readmes_example_runs_from_the_sdks_own_wheel(state, address, tmp_pa
     subprocess.run([*build, "--target", tmp_path / "site", PROJECT / "client"], check=True)
     [metadata] = (tmp_path / "site").glob("*.dist-info/METADATA")
     needs = set(re.findall(r"Requires-Dist: (\w+)", metadata.read_text()))
-    assert needs == {"numpy", "onnxruntime", "cryptography", "grpcio", "protobuf"}
+    for_the_helper = {"starlette", "uvicorn", "prometheus"}
+    for_devices = {"numpy", "onnxruntime", "cryptography", "pycryptodome", "grpcio", "protobuf"}
+    assert needs == for_devices | for_the_helper
 
     example = re.search(
         r"```python\n(from fednews.client .*?)```", (PROJECT / "README.md").read_text(), re.S
@@ -275,7 +277,7 @@ def test_bad_input_is_named_and_changes_nothing(tmp_path):
         (lambda: client.record(map(str, range(10_001))), "10,000"),
         (lambda: client.recommend(diversity=2), "from 0 to 1"),
         (client.sync, "without a server"),
-        (lambda: Client.open(tmp_path / "b.db", "https://news.example"), "a host and a port"),
+        (lambda: Client.open(tmp_path / "b.db", "news.example"), "a host and a port"),
         (lambda: Client.open(tmp_path / "b.db", "a:1", files="http://cdn.example"), "https"),
         (lambda: Client.open(tmp_path / "other"), "another program's database"),
         (lambda: Client.open(tmp_path / "a2"), "has format 99"),

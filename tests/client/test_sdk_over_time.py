@@ -170,7 +170,7 @@ def test_a_computation_that_overruns_has_ended_before_the_device_speaks(state, m
 
 def test_a_report_that_fails_or_dawdles_moves_no_later_call(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("fednews.client.federation.connection.TRIES", 1)
-    monkeypatch.setattr("random.uniform", lambda *_: 1)
+    monkeypatch.setattr("random.random", lambda: 0.5)  # no jitter
     client, pauses = Client.open(tmp_path / "a.db", f"127.0.0.1:{free_port()}"), []
     client._connection.closed.wait = lambda seconds: pauses.append(seconds) or len(pauses) == 3
 

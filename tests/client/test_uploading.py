@@ -298,7 +298,7 @@ def test_recall_has_its_own_reserve_whatever_uploads_cost(server, tmp_path):
     busy.client.policy.recall_reserve = policy.recall_reserve  # with the whole catalogue synced
     carried = []
     for number in range(4):
-        busy.offer(seconds=100 + number, variance=10_000)
+        busy.offer(seconds=100 + number, variance=7000)
         busy.click()
         carried.append(busy.upload().any())
     assert carried[0] > carried[-1]

@@ -130,7 +130,7 @@ def test_every_condition_is_stated_also_after_sharding(fednews, encoder, tmp_pat
     own = f"{Path(__file__).parents[2] / 'examples' / 'own_format.py'}:FORMAT"
     report = simulate(folder, tmp_path / "run", exact(encoder, format=own, rounds=1))
     conditions = report["privacy"]["conditional_on"].split("; ")
-    words = ["the catalogue", "first click", "the cut", "first shown", "who was online"]
+    words = ["the catalogue", "first click", "the cut", "first shown"]
     assert all(word in text for word, text in zip(words, conditions, strict=True))
 
     fednews("shard", folder, "--format", own, "--out", tmp_path / "shards", "--nodes", 2)

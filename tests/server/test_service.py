@@ -15,7 +15,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
-from fednews.client import InputError
+from fednews.client import Client, InputError
 from fednews.server.service import articles, roster
 from fednews.server.service.endpoint import Endpoint
 from fednews.server.service.rounds.schedule import Slot, begin_cohort
@@ -95,12 +95,8 @@ def test_rounds_are_momentum_steps_that_outlive_restarts_and_can_be_rolled_back(
         evaluate(state.model(3), data / "dev")["auc"]
         != evaluate(state.model(0), data / "dev")["auc"]
     )
-    for option in ({"epsilon": 9}, {"dim": 16}):
-        with (
-            pytest.raises(InputError, match="can no longer change"),
-            serving(state.folder, **option),
-        ):
-            pass
+    with pytest.raises(InputError, match="dim"), serving(state.folder, dim=16):
+        pass
 
 
 def test_cohorts_form_from_who_is_there_and_no_device_has_two_turns(state):
@@ -171,7 +167,8 @@ def test_invitations_are_paced_across_the_horizon(state, fednews):
         if (slot := Slot(number, 0, None, 0, settings)).has_turn(state, identity):
             turns.append(number)
             begin_cohort(state, slot, 0, [identity])
-    assert turns == [0, 2, 4, 6]
+    assert len(turns) in (4, 5)  # the first comes at once, wherever the device's periods begin
+    assert set(np.diff(turns[1:])) == {2}
 
 
 def test_the_command_reports_health_and_metrics_and_stops_cleanly(state):
@@ -289,3 +286,35 @@ def test_a_server_that_cannot_start_says_why_and_writes_nothing(
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     assert cause in fednews("serve", "--state", tmp_path / "state", *words, status=2)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_later_install_trains_after_the_horizon_and_the_plan_may_change(state):
+    with serving(state.folder, rounds=1, horizon="1s") as address:
+        first = devices(state, address)
+        play(state, first, 0)
+        await_round(first[0], 1)
+        assert not any(together(first, wait=1))  # a whole budget went into one round
+        play(state, devices(state, address), 1)
+    assert status(state)["version"] == 2
+
+    # The operator asks for more. Only the ledgers of the devices that have it say yes.
+    with serving(state.folder, rounds=4, epsilon=1.5) as address:
+        spent = [Client.open(each._store.path, address, policy=POLICY) for each in first]
+        assert not any(together(spent, wait=1))
+        later = devices(state, address)
+        play(state, later, 2)
+    assert status(state)["version"] == 3
+    assert later[0].budget.spent < 1 < spent[0].budget.spent <= 2
+
+
+def test_status_says_when_too_few_are_online_together_and_what_to_do(state, fednews):
+    with serving(state.folder) as address:
+        clients = devices(state, address)
+        for _ in range(4):
+            assert status(state)["advice"] == []
+            assert not any(together(clients[:3], wait=0.3))
+        wait_until(lambda: status(state)["advice"], 60, "advice")
+        assert "--helper" in fednews("status", "--state", state.folder)
+        assert "at most 3 have been" in status(state)["advice"][0]
+        assert all(together(clients))
+        await_status(state, "advice", [])

@@ -16,9 +16,10 @@ from fednews.server.service import articles, roster, troubles
 from fednews.server.service.endpoint import Endpoint
 from fednews.server.service.publishing.publisher import Publisher
 from fednews.server.service.publishing.trainer import Trainer
-from fednews.server.service.rounds import schedule, windows
+from fednews.server.service.rounds import schedule, turns, windows
 from fednews.server.service.rounds.schedule import Slot, begin_cohort
-from fednews.server.service.state import State, set_fact, stored_settings
+from fednews.server.service.settings import ServiceSettings
+from fednews.server.service.state import State, stored_settings
 from fednews.server.service.status import status
 from fednews.shared.gateway.calls import SERVICE
 from fednews.shared.protocol import trending
@@ -53,7 +54,11 @@ def add_closed_window(state):
     start = int(time.time() // 3600 - 1) * 3600
     total = np.random.default_rng(0).normal(size=trending.LENGTH).tobytes()
     with state.database.writing() as db:
-        db.execute("INSERT INTO trend_cohorts VALUES (1, ?, 6, 'summed', 6, 1, ?)", (start, total))
+        db.execute(
+            "INSERT INTO trend_cohorts (start, size, outcome, devices, variance, total)"
+            " VALUES (?, 6, 'summed', 6, 1, ?)",
+            (start, total),
+        )
 
 
 @pytest.mark.parametrize("left", [["old"], []], ids=["none is recent", "all are retired"])
@@ -72,7 +77,7 @@ def test_a_window_may_close_with_no_article_in_circulation(state, left):
     ("owner", "step", "job"),
     [
         (windows, "trends_file", "Publishing trends"),
-        (windows.OpenWindow, "current", "Trending"),
+        (ServiceSettings, "trending_plan", "Trending"),
         (Publisher, "_manifest", "Publishing"),
         (Trainer, "close_round", "Training"),
     ],
@@ -120,13 +125,8 @@ def test_a_round_under_a_wrong_clock_holds_nothing_up(state, monkeypatch):
             assert all(together(clients))
             await_status(state, "rounds_closed", 1)
             with state.database.writing() as db:
-                roster.WINDOWS.take(
-                    db,
-                    [i for [i] in db.execute("SELECT identity FROM devices")],
-                    int(time.time()),
-                    0,
-                )
-                set_fact(db, "trending_began", time.time())
+                identities = [each for [each] in db.execute("SELECT identity FROM devices")]
+                turns.WINDOWS.take(db, identities, int(time.time()))
         await_round(clients[0], 1)
         assert all(together(clients))
         [late] = clients[0].recommend(among=["late"])

@@ -14,7 +14,7 @@ from fednews.server.training.pooled_sum import PooledSum
 from fednews.server.training.trends import TrendEstimator
 from fednews.shared.errors import RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
-from fednews.shared.protocol import trending
+from fednews.shared.protocol import pacing, trending
 from fednews.shared.protocol.trending import Window
 from fednews.shared.uploads import trend_codes
 from fednews.simulations.config import Config
@@ -92,11 +92,21 @@ def test_a_sum_of_noise_alone_makes_nothing_trend():
 
 def test_turns_are_spread_evenly_over_the_horizon():
     phases = [trending.phase_of(np.random.default_rng(i).bytes(32)) for i in range(2000)]
-    totals = [
-        sum(trending.turns_by(day / 90, 4, phase) for phase in phases) for day in range(0, 91, 9)
-    ]
-    assert np.diff(totals) == pytest.approx([800] * 10, rel=0.1)
-    assert trending.turns_by(5.0, 4, 0.9) == 4
+    last, period = np.zeros(2000), 90 / 4
+    by_day = []
+    for day in range(1, 91):
+        is_due = pacing.has_turn(last, day, period, np.array(phases))
+        last[is_due] = day
+        by_day.append(is_due.sum())
+    assert np.reshape(by_day, (10, 9)).sum(1) == pytest.approx([800] * 10, rel=0.1)
+
+
+def test_missed_turns_are_lost_and_never_taken_in_a_burst():
+    last, turns = 0, []
+    for day in range(365, 385):
+        if pacing.has_turn(last, day, 10, 0.25):
+            turns.append(last := day)
+    assert turns == [365, 373, 383]
 
 
 def test_what_devices_click_rises_in_everyones_feed_and_then_fades(state, monkeypatch):

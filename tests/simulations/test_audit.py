@@ -70,9 +70,11 @@ def test_a_broken_mechanism_is_flagged(monkeypatch, damage):
 
 
 def test_it_is_the_ledger_that_ends_a_trial(monkeypatch):
-    honest = audit(Config(**SMALL), trials=100)["participations"]
+    config = Config(**SMALL)
+    honest = audit(config, trials=100)["participations"]
+    assert honest == 4 + config.trending.turns
     monkeypatch.setattr(Ledger, "charge", lambda self, readers, *_: readers)
-    assert audit(Config(**SMALL), trials=100)["participations"] > honest == 4 + 1
+    assert audit(config, trials=100)["participations"] > honest
 
 
 @pytest.mark.parametrize(("true", "false"), [(300, 100), (1000, 0), (0, 0), (5, 900)])
