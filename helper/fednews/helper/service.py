@@ -18,6 +18,7 @@ from starlette.routing import Route
 
 from fednews.helper import keys, tasks
 from fednews.helper.state import HelperState
+from fednews.shared.configuration.arguments import switch
 from fednews.shared.errors import DismissalError, InputError, RefusalError, StorageError
 from fednews.shared.gateway import calls, tls, web
 from fednews.shared.uploads import uploads_pb2 as pb
@@ -36,6 +37,7 @@ def serve(
     leader: str | None = None,
     certificate: Path | None = None,
     key: Path | None = None,
+    behind_proxy: bool = False,
     signing_key: Path | None = None,
     metrics: str | None = None,
     tell: Callable[[str], None] = log.info,
@@ -44,19 +46,22 @@ def serve(
     """Run a helper until `stop` is set. `tell` is given its public key, and then its URL.
 
     `leader` is the key of the one server that may call, and is remembered. On loopback it may be
-    left out, and then the first server that calls is the one.
+    left out, and then the first server that calls is the one. `behind_proxy` says that a proxy ends
+    TLS, so that any address may go without it. Anyone may then be calling, also on loopback.
     """
-    tls.check_listener(listen, certificate, key)
+    behind_proxy = switch("behind_proxy", behind_proxy)
+    tls.check_listener(listen, certificate, key, behind_proxy)
     pinned = None if leader is None else parse_key("leader", leader)
     state = HelperState.open(Path(folder), signing_key)
     if pinned:
         state.pin_leader(pinned, replace=True)
     tell(f"Public key: {state.public_key.hex()}")
     host, _ = calls.split_address(listen)
-    if not (state.leader() or calls.is_loopback(host)):
+    if not state.leader() and (behind_proxy or not calls.is_loopback(host)):
+        cause = "anyone may call through a proxy" if behind_proxy else f"{host} is not loopback"
         raise InputError(
-            f"{host} is not loopback, so give the leader's key as leader. The publisher finds it "
-            "in `fednews status`"
+            f"{cause}, so give the leader's key as leader. The publisher finds it in "
+            "`fednews status`"
         )
     service = _Service(state)
 

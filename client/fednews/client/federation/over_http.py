@@ -5,9 +5,11 @@ import threading
 import time
 import urllib.request
 from collections.abc import Sequence
+from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from http.client import HTTPException
 from pathlib import Path
+from typing import NamedTuple
 from urllib.error import HTTPError, URLError
 
 from fednews.client.federation.statuses import FETCH_TIMEOUTS, failure
@@ -15,6 +17,13 @@ from fednews.shared.errors import NetworkError, RefusalError
 from fednews.shared.gateway import calls, tls
 
 _CODES = {status: code for code, status in calls.HTTP_STATUSES.items()}
+
+
+class Download(NamedTuple):
+    """An answer's bytes, and its Last-Modified in seconds since 1970, or 0 if it has none."""
+
+    content: bytes
+    modified: float
 
 
 class HttpCalls:
@@ -37,7 +46,7 @@ class HttpCalls:
         url = self._url + calls.HTTP_PATHS[method]
         try:
             body = None if method == "Look" else request
-            return self._request(url, body, deadline=time.monotonic() + self._timeout)
+            return self._request(url, body, deadline=time.monotonic() + self._timeout).content
         except HTTPError as error:
             with error:
                 code = _CODES.get(error.code, "UNAVAILABLE")
@@ -46,14 +55,19 @@ class HttpCalls:
     def fetch(self, names: Sequence[bytes]) -> list[bytes]:
         """Download public files."""
         deadline = time.monotonic() + FETCH_TIMEOUTS * self._timeout
+        return [self.download(name.hex(), deadline).content for name in names]
+
+    def download(self, file: str, deadline: float | None = None) -> Download:
+        """Download one file of the folder, by a `deadline` on the monotonic clock."""
+        deadline = deadline or time.monotonic() + self._timeout
         try:
-            return [self._request(f"{self._files}/{name.hex()}", None, deadline) for name in names]
+            return self._request(f"{self._files}/{file}", None, deadline)
         except HTTPError as error:
             with error:
                 raise NetworkError(f"cannot download {error.url}: {error}") from None
 
-    def _request(self, url: str, body: bytes | None, deadline: float) -> bytes:
-        """Return an answer's bytes. One that is too large is cut short, and so fails its checks."""
+    def _request(self, url: str, body: bytes | None, deadline: float) -> Download:
+        """Return an answer. One that is too large is cut short, and so fails its checks."""
         if self._closed.is_set():
             raise NetworkError("the client is closed")
         headers = {"user-agent": "fednews"} | ({"content-type": calls.PROTOBUF} if body else {})
@@ -61,6 +75,7 @@ class HttpCalls:
         content = bytearray()
         try:
             with self._opener.open(request, timeout=self._timeout) as response:
+                modified = parsedate_tz(response.headers.get("last-modified"))
                 while len(content) <= calls.MAX_FILE_BYTES and (part := response.read1(2**16)):
                     content += part
                     if time.monotonic() > deadline or self._closed.is_set():
@@ -72,7 +87,7 @@ class HttpCalls:
             if isinstance(cause, ssl.SSLCertVerificationError):
                 raise RefusalError(f"the certificate of {url} is not trusted: {cause}") from None
             raise NetworkError(f"cannot reach {url}: {cause}") from error
-        return bytes(content)
+        return Download(bytes(content), mktime_tz(modified) if modified else 0)
 
     @cached_property
     def _opener(self) -> urllib.request.OpenerDirector:

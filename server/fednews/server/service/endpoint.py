@@ -1,13 +1,19 @@
 """Where the server listens."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Self
 
 import grpc
 
+from fednews.server.service.gateway.callers import Networks, read_proxies
+from fednews.shared.configuration.arguments import switch
+from fednews.shared.configuration.sources import read_toml
 from fednews.shared.errors import InputError
 from fednews.shared.gateway import calls, tls
 
+DEFAULT_ADDRESS = "127.0.0.1:8470"
 HTTP_PORT_OFFSET = 10
 OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server would silently share the port
@@ -26,26 +32,50 @@ OPTIONS = [
 
 @dataclass(frozen=True)
 class Endpoint:
-    """The addresses that the server listens on, and its TLS files. Only loopback may go without."""
+    """The addresses that the server listens on, and its TLS files.
 
-    listen: str = "127.0.0.1:8470"
+    Only loopback may go without TLS, unless the operator says that it is `behind_proxy`.
+    """
+
+    listen: str = DEFAULT_ADDRESS
     certificate: Path | None = None
     key: Path | None = None
     metrics: str | None = None  # the address for Prometheus
     http: str | None = None  # the address for the same calls over HTTP
     helper_authority: Path | None = None  # certificates to trust for the helper
+    behind_proxy: bool = False  # whether a proxy ends TLS
+    proxies: str = ""  # the addresses and networks whose X-Forwarded-For is believed
 
     def __post_init__(self) -> None:
+        switch("behind_proxy", self.behind_proxy)
+        if self.trusted_proxies and not self.behind_proxy:
+            raise InputError("proxies are believed only by a server that has behind_proxy set")
         for address in filter(None, [self.listen, self.http]):
-            tls.check_listener(address, self.certificate, self.key)
+            tls.check_listener(address, self.certificate, self.key, self.behind_proxy)
         if self.metrics:
             calls.split_address(self.metrics)
         if self.helper_authority:
             tls.read_authority(self.helper_authority)
 
-    def http_address(self, takes_uploads: bool) -> str | None:
-        """Return where to serve HTTP. A server that takes uploads does so without being told."""
-        if self.http or not takes_uploads:
+    @classmethod
+    def in_file(cls, file: Path | str | None) -> Self:
+        """Return the endpoint that a TOML file of settings describes, or else the default one."""
+        table = read_toml(Path(file)) if file else {}
+        given = {each.name: table[each.name] for each in fields(cls) if each.name in table}
+        for name in given.keys() & {"listen", "http", "metrics"}:
+            given[name] = str(given[name])  # so that a bare port is refused as an address
+        for name in given.keys() & {"certificate", "key", "helper_authority"}:
+            given[name] = Path(str(given[name]))
+        return cls(**given)
+
+    @property
+    def trusted_proxies(self) -> Networks:
+        """The networks that `proxies` names."""
+        return read_proxies(self.proxies)
+
+    def http_address(self, is_needed: bool) -> str | None:
+        """Return where to serve HTTP. A server that needs to does so without being told."""
+        if self.http or not is_needed:
             return self.http
         host, port = calls.split_address(self.listen)
         return f"{host}:{port + HTTP_PORT_OFFSET if port else 0}"
@@ -62,3 +92,12 @@ class Endpoint:
         except RuntimeError as error:
             raise InputError(f"cannot listen on {self.listen}; is the port in use?") from error
         return f"{host}:{port}"
+
+
+def allow_many_connections() -> None:
+    """Raise the limit on open files. Each waiting device holds one, and 1,024 is too few."""
+    with suppress(ImportError, ValueError, OSError):  # not every system has it, or allows it
+        import resource
+
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -12,7 +12,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from prometheus_client import CollectorRegistry
 
-from fednews.server.service import upkeep
+from fednews.server.service import notice_files, upkeep
 from fednews.server.service.clock import mend_future_times
 from fednews.server.service.endpoint import OPTIONS, Endpoint
 from fednews.server.service.gateway.lobby import Lobby
@@ -38,6 +38,7 @@ from fednews.shared.progress import Progress, Step
 TICK_SECONDS = 0.1
 # Uploads are verified this often, so that they come in batches.
 VERIFY_SECONDS = 1.0
+NOTICE_SECONDS = 0.25  # its files are at most this far behind
 # On a stop, running cohorts get this long: their devices have already been charged.
 DRAIN_SECONDS = 20.0
 SERVING = health_pb2.HealthCheckResponse.SERVING
@@ -87,7 +88,7 @@ class Server:
         self._feed: pb.Notice | None = None  # the notice without trends or offers
         self._trends = b""  # the name of their latest file
         self._tasks = pb.Notice()  # what the notice says of uploads
-        self._gateway = Gateway(state, settings, self._notice)
+        self._gateway = Gateway(state, settings, self._notice, endpoint.trusted_proxies)
         self._health = health.aio.HealthServicer()
         self._health_states: dict[str, bool] = {}
 
@@ -102,7 +103,8 @@ class Server:
             if endpoint.metrics:
                 cleanup.enter_context(web.serving_metrics(self._registry(), endpoint.metrics))
             url = None
-            if http := endpoint.http_address(self._settings.uses_helper):
+            has_web_callers = self._settings.uses_helper or bool(self._settings.origins)
+            if http := endpoint.http_address(has_web_callers):
                 app = http_app(self._gateway)
                 listening = web.listening(app, http, endpoint.certificate, endpoint.key)
                 url = await cleanup.enter_async_context(listening)
@@ -124,6 +126,7 @@ class Server:
             finally:
                 self._stop.set()
                 work.cancel()
+                notice_files.withdraw_offers(self._state)
                 await self._health.enter_graceful_shutdown()
                 with suppress(TimeoutError):
                     closing = asyncio.gather(*(lobby.close() for lobby in self._lobbies))
@@ -138,7 +141,11 @@ class Server:
             set_fact(db, "address", address)
             set_fact(db, "http_address", url)
         await self._advance()
+        await self._troubles.attempt("Storing the notice", self._store_notice)
         ready(address)
+        await asyncio.gather(self._keep_advancing(), self._keep_notice_files())
+
+    async def _keep_advancing(self) -> None:
         while True:
             await asyncio.sleep(TICK_SECONDS)
             await self._advance()
@@ -250,6 +257,16 @@ class Server:
         while True:
             await self._troubles.attempt(job, partial(asyncio.to_thread, step))
             await asyncio.sleep(upkeep.STEP_SECONDS)
+
+    async def _keep_notice_files(self) -> None:
+        """Store the notice in a loop of its own, so that a long job does not look like a crash."""
+        while True:
+            await self._troubles.attempt("Storing the notice", self._store_notice)
+            await asyncio.sleep(NOTICE_SECONDS)
+
+    async def _store_notice(self) -> None:
+        if notice := self._notice():
+            await asyncio.to_thread(notice_files.store_notice, self._state, notice)
 
     def _notice(self) -> pb.Notice | None:
         """Return the notice as it is now, once there is a feed."""

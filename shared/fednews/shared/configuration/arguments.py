@@ -41,3 +41,12 @@ def positive_number(name: str, value: object, most: float = math.inf) -> float:
         limit = "" if math.isinf(most) else f" and at most {most:,.0f}"
         raise InputError(f"{name} must be a number above 0{limit}, not {value!r}")
     return found
+
+
+def listed(name: str, value: object) -> list[str]:
+    """Return the words of a list, or of a text that has commas or spaces between them."""
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
+        return listed(name, ",".join(value))
+    raise InputError(f"{name} must be text, or a list of texts, and not {value!r}")

@@ -1,14 +1,14 @@
 """Typed options from flags, TOML files and Flower's run config, with errors that name the cause."""
 
-import difflib
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
-from fednews.shared.configuration.decoding import encoding_of
+from fednews.shared.configuration.sources import read_toml as read_toml
+from fednews.shared.configuration.sources import spelled_plainly as spelled_plainly
+from fednews.shared.configuration.sources import unknown_option
 from fednews.shared.errors import InputError
 
 # Whose an option is, in the order in which help and the reference list them.
@@ -24,6 +24,8 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
     # The heading under which help and the reference list the options that this class declares.
     owner: ClassVar[str] = "Options"
+    # What a file may also hold, which a command reads for itself.
+    command_settings: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def owner_of(cls, name: str) -> str:
@@ -50,36 +52,17 @@ class Options(BaseModel):
         cls, base: dict[str, Any], file: Path | str | None, options: Mapping[str, Any]
     ) -> Self:
         """Return `base`, overridden by a TOML file and then by options that are not None."""
-        given = {} if file is None else read_toml(Path(file))
+        table = {} if file is None else read_toml(Path(file))
+        given = {name: table[name] for name in table if name not in cls.command_settings}
         overrides = {name: value for name, value in options.items() if value is not None}
         try:
             return cls(**base | given | overrides)
         except ValidationError as error:
             problem = error.errors()[0]
-            cause = _explain(problem, cls.model_fields)
+            cause = _explain(problem, [*cls.model_fields, *cls.command_settings])
             if problem["loc"] and problem["loc"][0] in given.keys() - overrides.keys():
                 cause = f"{file}: {cause}"
             raise InputError(cause) from error
-
-
-def read_toml(file: Path) -> dict[str, Any]:
-    """Return the options in a TOML file, under their plain names."""
-    try:
-        content = file.read_bytes()
-        table = tomllib.loads(content.decode(encoding_of(content, file)))
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from error
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"{file} is not valid TOML: {error}") from error
-    return spelled_plainly(table, file)
-
-
-def spelled_plainly(table: Mapping[str, Any], source: object) -> dict[str, Any]:
-    """Return a table whose keys are in lower case, with underscores for hyphens."""
-    options = {name.lower().replace("-", "_"): value for name, value in table.items()}
-    if len(options) < len(table):
-        raise InputError(f"{source} sets one option twice, in different spellings")
-    return options
 
 
 def pairs_in(text: str) -> dict[str, str]:
@@ -93,6 +76,5 @@ def _explain(problem: Mapping[str, Any], known: Iterable[str]) -> str:
         return str(problem["ctx"]["error"])
     name = str(problem["loc"][0])
     if problem["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(name, known, 1)
-        return f"unknown option {name!r}" + (f"; did you mean {close[0]!r}?" if close else "")
+        return unknown_option(name, known)
     return f"{name} is {problem['input']!r}: {problem['msg'][0].lower()}{problem['msg'][1:]}"

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from google.protobuf.message import DecodeError, Message
 
 from fednews.shared.errors import InputError, RefusalError
+from fednews.shared.gateway import gateway_pb2 as pb
 
 VERSION = 1
 SERVICE = "fednews.v1.Gateway"
@@ -40,6 +41,9 @@ HTTP_STATUSES = {
     "RESOURCE_EXHAUSTED": 429,
     "UNAVAILABLE": 503,
 }
+NOTICE_FILE = "notice"  # among the public files, it is the only one that changes
+# A device that hears this reason may enrol again.
+NOT_ENROLLED = "this device is not enrolled; it needs a token from the operator"
 PROTOBUF = "application/x-protobuf"
 
 Kind = TypeVar("Kind", bound=Message)
@@ -61,6 +65,17 @@ def parse(kind: type[Kind], data: bytes) -> Kind:
         return kind.FromString(data)
     except DecodeError as error:
         raise RefusalError(f"the {kind.DESCRIPTOR.name} message is malformed") from error
+
+
+def without_offers(notice: pb.Notice) -> pb.Notice:
+    """Return a copy of a notice that names the feed's files, and invites no device to anything."""
+    feed = pb.Notice()
+    feed.CopyFrom(notice)
+    feed.ClearField("offer")
+    feed.ClearField("trend_offer")
+    feed.ClearField("tasks")
+    feed.ClearField("sealing_key")
+    return feed
 
 
 def split_address(address: str) -> tuple[str, int]:

@@ -9,15 +9,18 @@ from fednews.shared.errors import InputError
 from fednews.shared.gateway import calls
 
 
-def check_listener(address: str, certificate: Path | None, key: Path | None) -> None:
-    """Refuse to listen beyond loopback without TLS, or with a key that is not the chain's."""
+def check_listener(
+    address: str, certificate: Path | None, key: Path | None, behind_proxy: bool = False
+) -> None:
+    """Refuse a key that is not the chain's, and to listen beyond loopback if nothing ends TLS."""
     host, _ = calls.split_address(address)
     if bool(certificate) != bool(key):
         raise InputError("TLS needs both a certificate and a key")
     if not (certificate and key):
-        if not calls.is_loopback(host):
+        if not (behind_proxy or calls.is_loopback(host)):
             raise InputError(
-                f"{host} is not loopback, so it needs TLS: give a certificate and a key"
+                f"{host} is not loopback, so it needs TLS: give a certificate and a key, or set "
+                "behind_proxy if a proxy ends TLS"
             )
         return
     chain = certificate.read_bytes()

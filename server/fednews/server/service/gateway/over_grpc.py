@@ -6,12 +6,14 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from grpc import StatusCode
 
+from fednews.server.service.gateway.callers import FORWARDED_FOR
 from fednews.server.service.gateway.errors import FAILURES, CallError
 from fednews.server.service.gateway.lobby import Call, Lobby
 from fednews.server.service.gateway.service import Gateway, authenticating
@@ -54,7 +56,7 @@ class GrpcGateway:
         async def guarded(request: Any, context: Context) -> Any:
             code = StatusCode.CANCELLED
             try:
-                self._gateway.spend(_address(context), name)
+                self._gateway.spend(self._caller(context), name)
                 answer = await method(request, context)
                 code = StatusCode.OK
                 return answer
@@ -71,14 +73,14 @@ class GrpcGateway:
 
         return guarded
 
-    async def _unary(self, name: str, request: bytes, _: Context) -> bytes:
-        return await self._gateway.unary[name](request)
+    async def _unary(self, name: str, request: bytes, context: Context) -> bytes:
+        return await self._gateway.unary[name](request, self._caller(context))
 
     async def _fetch(self, request: bytes, context: Context) -> None:
         names = calls.parse(pb.FetchRequest, request).names
         if len(names) > calls.MAX_FILES_A_CALL or any(len(name) != 32 for name in names):
             raise RefusalError(f"ask for at most {calls.MAX_FILES_A_CALL} names, of 32 bytes each")
-        self._gateway.spend(_address(context), "Fetch", len(names))
+        self._gateway.spend(self._caller(context), "Fetch", len(names))
         for name in names:
             content = await self._gateway.file(name)
             async with asyncio.timeout(calls.MAX_STAGE_SECONDS):
@@ -136,9 +138,9 @@ class GrpcGateway:
             raise DismissalError("the device has left")
         return calls.parse(pb.Frame, data)
 
-
-def _address(context: Context) -> str:
-    """Return the caller's address, from gRPC's name for it such as ipv4:192.0.2.1:40000."""
-    _, _, with_port = context.peer().partition(":")
-    address, _, _ = with_port.rpartition(":")
-    return address
+    def _caller(self, context: Context) -> str:
+        """Return whose limits a call counts against. A peer is like ipv6:%5B::1%5D:40000."""
+        _, _, peer = unquote(context.peer()).partition(":")
+        metadata: Any = context.invocation_metadata() or ()
+        forwarded_for = [value for key, value in metadata if key == FORWARDED_FOR]
+        return self._gateway.caller(peer, forwarded_for)
