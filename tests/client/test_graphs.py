@@ -1,7 +1,9 @@
 """The ONNX graphs against torch and scikit-learn, and what a device will not run."""
 
 import math
+import time
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -42,16 +44,28 @@ def as_on_a_device(log):
     return replace(log, history=Ragged(np.concatenate(histories).astype(np.int32), lengths))
 
 
+def shown_now(log):
+    """Devices date impressions as they record them. No article is about to turn an hour older."""
+    now = int(time.time())
+    hours = np.random.default_rng(0).integers(0, 100, len(log.articles))
+    times = np.full_like(log.time, np.datetime64(now, "s"))
+    return replace(log, time=times, publication_times=now - 3600.0 * hours - 60)
+
+
 @pytest.fixture(scope="module")
 def served(data, encoder, tmp_path_factory):
     """Devices of a server that starts from a part-trained model, with three directions."""
     folder, log = tmp_path_factory.mktemp("graphs"), read_split(data / "train")
-    log = log.select(log.reader < READERS)
+    log = shown_now(log.select(log.reader < READERS))
     scene = Scene.of(as_on_a_device(log), exact(encoder, directions=3, vector_step=0.02, **SHAPE))
     scene.learner.begin_epoch()
     (folder / "run").mkdir()
     scene.recommender.save(folder / "run" / "weights.safetensors", {})
-    catalogue = read_article_file(data / "train" / "news.tsv")
+    articles = read_article_file(data / "train" / "news.tsv")
+    catalogue = [
+        replace(article, published=datetime.fromtimestamp(seconds, UTC))
+        for article, seconds in zip(articles, log.published, strict=True)
+    ]
     options = {"start_from": folder / "run", "public_logs": True, "clip": CLIP, **SHAPE}
     with serving(folder / "state", catalogue, **options) as address:
         clients = [Client.open(folder / f"{i}.db", address) for i in range(READERS)]
@@ -87,9 +101,8 @@ def test_scores_equal_those_of_evaluation(served):
     ):
         history = catalogue.gather(ids[history[-12:]].tolist(), 12, {})
         many = np.tile(catalogue.find(ids[shown].tolist()), 9)  # more than one block
-        np.testing.assert_allclose(
-            edition.model.scores(catalogue, history, many), np.tile(wanted, 9), atol=2e-4
-        )
+        scores = edition.model.scores(catalogue, history, many, time.time())
+        np.testing.assert_allclose(scores, np.tile(wanted, 9), atol=2e-4)
 
 
 def test_the_counters_are_the_mean_auc_of_the_floor_and_the_models_gain(served):
@@ -104,7 +117,7 @@ def test_the_counters_are_the_mean_auc_of_the_floor_and_the_models_gain(served):
             found = edition.catalogue.find(example.candidates)
             shown = edition.catalogue.vectors(found, len(found))
             floor = (shown.codes * shown.steps[:, None]) @ (history.steps @ history.codes)
-            scores = edition.model.scores(edition.catalogue, history, found)
+            scores = edition.model.scores(edition.catalogue, history, found, example.shown_at)
             each.append([roc_auc_score(example.clicked, values) for values in (floor, scores)])
         floor, model = np.mean(each, 0)
         floors.append(floor)

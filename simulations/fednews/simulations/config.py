@@ -7,7 +7,7 @@ import tomli_w
 from pydantic import Field
 
 from fednews.server.config.model import NO_CONTENT, OWN_VECTORS
-from fednews.server.config.presets import DEFAULT_MODELS
+from fednews.server.config.presets import AGELESS_MODEL, DEFAULT_MODEL, DEFAULT_MODELS
 from fednews.server.config.settings import NO_COHORTS, NO_UPLOADS
 from fednews.shared.catalogue import Articles
 from fednews.shared.configuration.options import Options
@@ -97,8 +97,13 @@ class Config(SimulationOptions, PrecisionOptions, MethodSettings, DataOptions):
             if self.vectors or not wants_titles:
                 return self.model_copy(update={"encoder": OWN_VECTORS})
         elif not has_titles or self.encoder == NO_CONTENT:
-            model = "timely" if self.model == "attentive" else self.model
-            return self.model_copy(update={"encoder": NO_CONTENT, "model": model})
+            return self.model_copy(update={"encoder": NO_CONTENT})
+        return self
+
+    def ageless_by_default(self) -> "Config":
+        """Return the options with the default model's ageless twin, unless a model was named."""
+        if self.model == DEFAULT_MODEL and "model" not in self.model_fields_set:
+            return self.model_copy(update={"model": AGELESS_MODEL})
         return self
 
     def for_replay(self) -> "Config":
@@ -110,7 +115,7 @@ class Config(SimulationOptions, PrecisionOptions, MethodSettings, DataOptions):
         return self.model_copy(update=changes)
 
     def deployed(self) -> "Config":
-        """Return the options for real SuperNodes, which hold a fixed log and so no trends."""
+        """Return the options for real SuperNodes, which have no trends or publication times."""
         method = self.method_class
         if not method.supports.device_budgets:
             raise InputError(f"real SuperNodes accept only private and local, not {method.name}")
@@ -119,7 +124,7 @@ class Config(SimulationOptions, PrecisionOptions, MethodSettings, DataOptions):
         for name in ("seed", "dropout_rate", "attackers", "holdout", "split_at"):
             if getattr(self, name) != Config.model_fields[name].default:
                 raise InputError(f"{name} is for simulations, and these SuperNodes are real")
-        return self.model_copy(update={"trending_share": 0.0})
+        return self.ageless_by_default().model_copy(update={"trending_share": 0.0})
 
     def to_toml(self) -> str:
         """Return every option that has a value, as a file that `resolve` reads back."""

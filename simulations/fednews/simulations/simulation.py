@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from fednews.server.config.model import NO_CONTENT, OWN_VECTORS
+from fednews.server.config.presets import AGELESS_MODEL
 from fednews.server.hardware import Hardware
 from fednews.server.models.architecture import architecture
 from fednews.server.recommending.recommender import Recommender
-from fednews.server.training.checkpoint import open_checkpoint
+from fednews.server.training.checkpoint import open_checkpoint, saved_terms
 from fednews.shared.catalogue import Articles
 from fednews.shared.configuration.arguments import switch
 from fednews.shared.configuration.plugins import code_fingerprint, forget_changed, is_address
@@ -57,6 +58,8 @@ def simulate(
     config = config or Config()
     overwrite = switch("overwrite", overwrite)
     run_folder.check_destination(out, overwrite)
+    if not overwrite and saved_terms(run_folder.unfinished(out)).get("model") == AGELESS_MODEL:
+        config = config.ageless_by_default()  # as it was by default in release 0.3.0
     forget_changed()
     check_pairing(config)
     hardware = Hardware.choose(config.device, config.precision)

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from fednews.server.config.bounds import Fraction
+from fednews.server.config.presets import DEFAULT_MODEL
 from fednews.shared.catalogue import InputShape
 from fednews.shared.configuration.options import Options
 from fednews.shared.protocol.trending import PAIRWISE_SHARPNESS
@@ -20,7 +21,7 @@ class ModelOptions(Options):
 
     owner = "Model"
 
-    model: str = "attentive"
+    model: str = DEFAULT_MODEL
     encoder: str = Field(
         "sentence-transformers/all-MiniLM-L6-v2",
         min_length=1,

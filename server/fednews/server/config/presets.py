@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-# The default model, and the same with articles' ages. They share their settings.
-DEFAULT_MODELS = ("attentive", "timely")
+DEFAULT_MODEL = "timely"
+AGELESS_MODEL = "attentive"  # the same without articles' ages. Untrained, it is the floor
+# These two share their settings, and one can start from the other's weights.
+DEFAULT_MODELS = (DEFAULT_MODEL, AGELESS_MODEL)
 _PUBLISHED = {
     "loss": "softmax",
     "max_candidates": 5,
@@ -33,13 +35,15 @@ def preset(
 
     A user's own model is trained as published ones are.
     """
-    model = model or of_method.get("model", "attentive")
-    if model in DEFAULT_MODELS:
-        model = "attentive"
-    settings = {**of_method, **MODELS.get(model, _PUBLISHED), **by_model.get(model, {})}
+    model = model or of_method.get("model", DEFAULT_MODEL)
+    settings = {**of_method, **MODELS.get(model, _PUBLISHED)}
+    if model in DEFAULT_MODELS:  # what a method gives for one of them serves for the other too
+        for name in DEFAULT_MODELS:
+            settings |= by_model.get(name, {})
+    settings |= by_model.get(model, {})
     # A step that suits one optimiser is a hundred times off for the other.
     if optimiser in _OTHER_STEPS and optimiser != settings.get("optimiser", "momentum"):
         settings.pop("learning_rate", None)
-        if model != "attentive":
+        if model not in DEFAULT_MODELS:
             settings["learning_rate"] = _OTHER_STEPS[optimiser]
     return settings

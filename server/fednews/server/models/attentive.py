@@ -1,4 +1,4 @@
-"""The default model's user side. Its news side is news_model.py."""
+"""The default model's user side, without ages. Its news side is news_model.py."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,6 @@
-"""The default model with each candidate's age added, for logs that have no content to compare."""
+"""The default model's user side: `attentive`, and a preference for new articles."""
+
+import math
 
 import torch
 from torch import Tensor, nn
@@ -7,16 +9,23 @@ from fednews.server.models.architecture import Architecture
 from fednews.server.models.attentive import AttentiveUser
 from fednews.server.recommending.article_table import News
 
-# Scores are learnt for the ages 0, 1, 3, 7, 15 and 31 hours, and interpolated between them. All
+# A bias is learnt for the ages 0, 1, 3, 7, 15 and 31 hours, and interpolated between them. All
 # older articles count as the last: drawn negatives are never older than two days, and a model must
 # not learn from that.
 KNOTS = 6
 
 
 class TimelyUser(AttentiveUser):
-    """The default user model plus a bias by age, which starts at zero like the other weights."""
+    """The attentive user model, plus a fixed prior and a learnt bias that depend on age.
+
+    The prior is nearly flat for PRIOR_HOURS, so that tastes choose among today's articles. Then it
+    falls by the same amount each time that the age doubles. The bias starts at zero, like the other
+    weights. A candidate with a negative age, which stands for unknown, gets neither.
+    """
 
     AGE_GAIN = 2.0
+    PRIOR_GAIN = 0.3
+    PRIOR_HOURS = 36.0
 
     def __init__(self, dim: int) -> None:
         super().__init__(dim)
@@ -25,14 +34,27 @@ class TimelyUser(AttentiveUser):
 
     def forward(self, history: News, candidates: News) -> Tensor:
         """Return the scores: [readers, impressions, candidates]."""
-        assert candidates.ages is not None
-        place = (1 + candidates.ages).log2().clamp(max=KNOTS - 1)
-        below = place.floor().long().clamp(max=KNOTS - 2)
+        scores = super().forward(history, candidates)
+        if candidates.ages is None:
+            return scores
+        hours = candidates.ages.clamp(min=0)
+        is_known = (candidates.ages >= 0).float()
+        return scores + is_known * (self._prior(hours) + self._learnt_bias(hours))
+
+    def _prior(self, hours: Tensor) -> Tensor:
+        """Return the fixed part of the score, which is 0 for a new article and then negative."""
+        staleness = hours / self.PRIOR_HOURS
+        return -self.PRIOR_GAIN * (1 + staleness * staleness).log()
+
+    def _learnt_bias(self, hours: Tensor) -> Tensor:
+        """Return the bias for each age, from the two knots on either side of it."""
+        place = ((1 + hours).log() / math.log(2)).clamp(max=KNOTS - 1)
+        below = place.clamp(max=KNOTS - 2).long()
         biases = self.by_age(torch.ones_like(place[..., :1])).float()  # [..., KNOTS]
         younger = biases.gather(-1, below)
         older = biases.gather(-1, below + 1)
-        bias: Tensor = younger.lerp(older, place - below)
-        return super().forward(history, candidates) + self.AGE_GAIN * bias
+        bias: Tensor = younger + (place - below) * (older - younger)
+        return self.AGE_GAIN * bias
 
 
 MODEL = Architecture(news=None, user=TimelyUser, reads=("ages",), batched=True)

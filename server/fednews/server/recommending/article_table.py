@@ -81,7 +81,7 @@ class News:
     article_table: ArticleTable
     numbers: Tensor
     shift: Tensor | None = None  # [..., directions], added to the appeal and the leading content
-    ages: Tensor | None = None  # of candidates, in hours, if the model reads them
+    ages: Tensor | None = None  # of candidates, in hours, if the model reads them. Below 0: unknown
     personal: Tensor | None = None  # with a history: [readers, impressions, size]
     memo: list[object] | None = None  # with a history
 

@@ -83,11 +83,21 @@ class DeviceModel(nn.Module):
 
 
 @torch.no_grad()
-def newcomer_scores(model: str, epoch: Epoch, weights: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Return a device's score of each of the epoch's articles, for a reader with no history."""
+def newcomer_scores(
+    model: str, epoch: Epoch, weights: NDArray[np.float32], ages: NDArray[np.float32]
+) -> NDArray[np.float64]:
+    """Return a device's score of each of the epoch's articles, for a reader with no history.
+
+    `ages` are those articles', in whole hours.
+    """
     device_model = DeviceModel(model, epoch)
     vector_to_parameters(torch.tensor(weights), device_model.parameters())
     candidates = torch.arange(1, len(epoch.ids) + 1)[None, None]
-    batch = Batch(torch.full((1, 1, 1), ABSENT), candidates, clicked=candidates < 0)  # none is
+    batch = Batch(
+        history=torch.full((1, 1, 1), ABSENT),
+        candidates=candidates,
+        clicked=candidates < 0,  # none is
+        ages=torch.tensor(ages)[None, None],
+    )
     scores = device_model(ArticleTable.held(epoch, torch.device("cpu")), batch)
     return np.asarray(scores.flatten(), np.float64)

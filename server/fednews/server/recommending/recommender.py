@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from fednews.server.config.presets import MODELS
+from fednews.server.config.presets import DEFAULT_MODELS, MODELS
 from fednews.server.hardware import Hardware
 from fednews.server.models.architecture import architecture
 from fednews.server.recommending.news_model import Encoded, NewsModel, NewsSide
@@ -78,6 +78,16 @@ class Recommender(nn.Module):
         twin = self.restarted(self.state_dict())
         twin.load_state_dict(self.state_dict())
         return twin
+
+    def as_model(self, model: str) -> "Recommender":
+        """Return one of the default models with all the weights that it shares with this one.
+
+        Any others are as they start. The two share their news model.
+        """
+        assert {model, self.model} <= set(DEFAULT_MODELS)
+        other = Recommender(model, self.news.default, self.max_history)
+        other.user.load_state_dict(self.user.state_dict(), strict=False)
+        return other
 
     def save(self, path: Path, provenance: dict[str, Any]) -> None:
         """Write the weights. `provenance` says what they were trained on, and how privately."""

@@ -19,7 +19,7 @@ from fednews.shared.protocol.pacing import Pace
 UNUSED = ("epochs", "join_timeout", "loss", "layer_dropout")
 # These are in the weights or the graphs, and so are fixed once there is a model.
 MODEL_OPTIONS = (
-    *("model", "dim", "vector_step", "components", "topics", "directions", "train_news"),
+    *("dim", "vector_step", "components", "topics", "directions", "train_news"),
     *("encoder_layers", "max_history", "max_impressions", "max_candidates", "clip", "optimiser"),
 )
 
@@ -32,8 +32,8 @@ class ServiceSettings(AccessOptions, CatalogueOptions, Settings):
     method: Literal["private", "local"] = Field(
         "private", description="Who adds the noise: the cohort, or each device alone."
     )
-    model: Literal["attentive"] = Field(
-        "attentive", description="The model. The SDK runs only this one."
+    model: Literal["timely", "attentive"] = Field(
+        "timely", description="The model: timely favours new articles, and attentive ignores age."
     )
     loss: Literal["pairwise"] = "pairwise"
     layer_dropout: float = Field(0.0, ge=0, le=0)

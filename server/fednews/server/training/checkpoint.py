@@ -101,6 +101,15 @@ class Checkpoint(RunState):
         self._path.unlink(missing_ok=True)
 
 
+def saved_terms(folder: Path) -> dict[str, Any]:
+    """Return the terms of the interrupted run in this folder. They are empty if there is none."""
+    path = folder / _FILE_NAME
+    if not path.is_file():
+        return {}
+    description, _ = read_weights(path)
+    return dict(description["terms"])
+
+
 @contextmanager
 def open_checkpoint(
     folder: Path, terms: dict[str, Any], discard_other: bool

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from fednews.server.config.presets import DEFAULT_MODEL
 from fednews.shared.configuration.options import Options, spelled_plainly
 from fednews.shared.configuration.plugins import as_address
 from fednews.shared.errors import InputError
@@ -23,7 +24,7 @@ from fednews.simulations.methods.registry import find_method
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 MAX_CELLS = 20_000
 Axes = dict[str, Any]  # each option's value, or a list of them
-_CEILING: Axes = {"method": Central.name, "model": "attentive", "word_vectors": None}
+_CEILING: Axes = {"method": Central.name, "model": DEFAULT_MODEL, "word_vectors": None}
 
 
 @dataclass(frozen=True)
@@ -165,7 +166,7 @@ class Grid(Options):
         words = [config.method_class.name]
         if label is not None:
             words.insert(0, str(label)[:200])
-        if config.model != "attentive":
+        if config.model != DEFAULT_MODEL:
             words.append(Path(config.model).name)
         named = (setting.keys() & given.keys()) - {"method", "model", "epsilon"}
         words += [f"{name} {setting[name]}" for name in sorted(named) if setting[name] is not None]

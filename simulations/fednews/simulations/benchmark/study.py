@@ -28,7 +28,7 @@ from fednews.simulations.schedule import sized_for
 from fednews.simulations.scoring.feed_metrics import Scores, break_down
 from fednews.simulations.scoring.metrics import per_impression, scorable
 from fednews.simulations.scoring.scores import score
-from fednews.simulations.training.fitting import check_pairing, fit, untrained
+from fednews.simulations.training.fitting import check_pairing, fit, floor_of, untrained
 
 # No untrained model depends on these, so runs that differ only in them share one.
 _TRAINING_ONLY = {
@@ -84,7 +84,9 @@ class Study:
         facts: dict[str, Any] = {}
         if cell.kind == "exposure":
             return Result({"views": exposure(log, recommender, encoded, config)})
-        if cell.kind == "run":
+        if cell.kind == "floor":
+            recommender = floor_of(recommender)
+        else:
             log = _some_readers(log, cell.size, config.seed)
             recommender = recommender.copy()
             config = sized_for(config, log.readers)

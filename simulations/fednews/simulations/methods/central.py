@@ -39,7 +39,7 @@ class Central(Method):
     supports = Supports(clients=False, masks=True, trending=True)
     options = CentralOptions
     reads = ("aggregation", *COHORT_OPTIONS, *TOLERANCE_OPTIONS)
-    preset_by_model = {"attentive": {"learning_rate": 0.8}}
+    preset_by_model = {"timely": {"learning_rate": 0.8}}
     length_options = ("epochs",)
 
     @classmethod

@@ -47,7 +47,7 @@ class CentralDP(Method):
     options = CentralDPOptions
     reads = (*NOISE_OPTIONS, "rounds")
     preset = {"rounds": 20, "sample_rate": 0.2}
-    preset_by_model = {"attentive": {"learning_rate": 0.4}}
+    preset_by_model = {"timely": {"learning_rate": 0.4}}
 
     @classmethod
     def unread(cls, config: Config) -> dict[str, str]:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fednews.server.config.presets import DEFAULT_MODELS, MODELS, preset
+from fednews.server.config.presets import DEFAULT_MODEL, DEFAULT_MODELS, MODELS, preset
 from fednews.server.config.settings import Settings
 from fednews.shared.configuration.options import pairs_in
 from fednews.shared.configuration.plugins import as_address, is_address
@@ -32,7 +32,8 @@ class MethodSettings(OwnMethodOptions, BuiltInOptions, Settings):  # type: ignor
         description=f"How to train: {', '.join(METHODS)}, or your own as file.py:NAME.",
     )
     model: str = Field(
-        "attentive", description=f"What to train: {', '.join(MODELS)}, or your own as file.py:NAME."
+        DEFAULT_MODEL,
+        description=f"What to train: {', '.join(MODELS)}, or your own as file.py:NAME.",
     )
     word_vectors: str | None = Field(
         None,

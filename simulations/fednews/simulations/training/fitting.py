@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fednews.server.config.presets import AGELESS_MODEL
 from fednews.server.hardware import Hardware
 from fednews.server.models.architecture import architecture, trainable
 from fednews.server.recommending.news_model import Encoded, NewsModel
@@ -59,7 +60,7 @@ def check_pairing(config: Config) -> None:
 def untrained(
     catalogue: Articles, config: Config, hardware: Hardware, progress: Progress = silent
 ) -> tuple[Recommender, Encoded]:
-    """Return a recommender and the catalogue encoded. The default one scores as the floor."""
+    """Return a recommender and the catalogue encoded."""
     parts = architecture(config.model)
     encoder = open_encoder(config.encoder, 0 if parts.news else config.encoder_layers, hardware)
     reader = None
@@ -77,8 +78,8 @@ def untrained(
 
 
 def floor_of(untrained: Recommender) -> Recommender:
-    """Return the default model with no training, on the same encoder."""
-    return Recommender("attentive", untrained.news.default, untrained.max_history)
+    """Return the default model with no training and no ages, on the same encoder."""
+    return Recommender(AGELESS_MODEL, untrained.news.default, untrained.max_history)
 
 
 def fit(

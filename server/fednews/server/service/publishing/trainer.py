@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fednews.server.config.model import OWN_VECTORS
+from fednews.server.config.presets import DEFAULT_MODELS
 from fednews.server.hardware import Hardware
 from fednews.server.recommending.device_model import newcomer_scores
 from fednews.server.recommending.news_model import NewsModel
@@ -26,6 +27,7 @@ from fednews.server.training.learner import Learner
 from fednews.server.training.quality import Quality
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
+from fednews.shared.gateway.ranking import ages_at
 from fednews.shared.progress import Progress
 from fednews.shared.protocol.rounds import COUNTERS
 from fednews.shared.storage.atomic import atomic_folder
@@ -53,7 +55,11 @@ class Trainer:
         return self._base[1]
 
     def refit_if_due(self) -> None:
-        """Make the first model. Until training starts, fit it again as the catalogue grows."""
+        """Make the first model. Until training starts, fit it again as the catalogue grows.
+
+        A published version of another model than the settings name is carried over to that one.
+        """
+        self._change_model_if_due()
         with self.state.database.reading() as db:
             version = Version.current(db)
             if version and (is_fixed(db) or version.number + 1 < next_number(db)):
@@ -95,12 +101,37 @@ class Trainer:
         assert version
         wanted = "standing = 'live' AND id IN (SELECT value FROM json_each(?))"
         by_id = {each.id: each for each in articles.select(db, wanted, json.dumps(ids))}
+        rows = [by_id[id_] for id_ in ids]
         recommender = self.base(version)
-        encoded = recommender.news.encode(articles.as_columns([by_id[id_] for id_ in ids]))
+        encoded = recommender.news.encode(articles.as_columns(rows))
         epoch = recommender.news.epoch(encoded)
         if not self.settings.train_news:
             epoch = replace(epoch, directions=0)
-        return newcomer_scores(recommender.model, epoch, np.frombuffer(version.weights, "<f4"))
+        weights = np.frombuffer(version.weights, "<f4")
+        published = [row.published.timestamp() if row.published else 0 for row in rows]
+        ages = ages_at(time.time(), np.array(published, np.int64))
+        return newcomer_scores(recommender.model, epoch, weights, ages)
+
+    def _change_model_if_due(self) -> None:
+        """If the published version is of another model, publish its weights in the settings' one.
+
+        That follows a change of the option `model`, and any rollback to before such a change.
+        """
+        with self.state.database.reading() as db:
+            old = Version.current(db)
+        model = self.settings.model
+        if not old or self.base(old).model == model:
+            return
+        trained = Recommender.load(self.state.model(old.number), self.settings.device, self.encoder)
+        recommender = trained.as_model(model)
+        encoded = recommender.news.encode(self._live(), self.progress)
+        # With no parent it has a fit of its own, and so gets new graphs.
+        version = self._save(Learner(recommender, encoded, self.settings), None)
+        version = replace(version, steps=old.steps, articles=old.articles)
+        with self.state.database.writing() as db:
+            version.add(db, old)
+        self._base = version.number, recommender
+        log.info("Version %d has version %d's weights, in %s", version.number, old.number, model)
 
     def _fit(self, replaces: Version | None) -> None:
         settings = self.settings
@@ -108,10 +139,10 @@ class Trainer:
         start = None
         if self.start_from:
             recommender = Recommender.load(self.start_from, settings.device, self.encoder)
-            if recommender.model != settings.model:
-                raise InputError(
-                    f"the SDK runs the model {settings.model}, not {recommender.model}"
-                )
+            if recommender.model not in DEFAULT_MODELS:
+                known = " and ".join(DEFAULT_MODELS)
+                raise InputError(f"the SDK runs the models {known}, not {recommender.model}")
+            recommender = recommender.as_model(settings.model)
             encoded = recommender.news.encode(catalogue, self.progress)
             start = str(self.start_from.resolve())
         else:
