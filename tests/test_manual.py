@@ -19,7 +19,13 @@ PAGES = [README, PROJECT / "CONTRIBUTING.md", *sorted((PROJECT / "docs").glob("*
 # Their commands are run by the tests of the tutorials.
 TUTORIALS = sorted((PROJECT / "docs" / "tutorials").glob("*.md"))
 # These run until they are stopped, and have tests of their own.
-SERVERS = ("fednews serve", "fednews helper", "fednews cluster link", "fednews cluster node")
+SERVERS = (
+    "fednews serve",
+    "fednews gateway",
+    "fednews helper",
+    "fednews cluster link",
+    "fednews cluster node",
+)
 SMALL = ["--rounds", 1, "--min-cohort", 10, "--max-history", 4]
 SMALLER_METHODS = {
     "central": ["--epochs", 1, "--max-history", 4],
