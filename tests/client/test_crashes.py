@@ -1,5 +1,9 @@
+import pytest
+
 import upload_crashes
 from crashes import crash
+
+pytestmark = pytest.mark.slow
 
 
 def test_killed_devices_and_servers_lose_no_click_and_no_charge(state, tmp_path):

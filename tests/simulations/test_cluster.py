@@ -65,6 +65,7 @@ def cluster(tmp_path, data):
         kill(process)
 
 
+@pytest.mark.slow
 def test_a_masked_run_outlives_a_killed_node_and_a_killed_server(cluster, encoder):
     nodes = ["node-0", "node-1", "node-2"]
     # If the killed node is back before it is seen offline, only the deadline ends its stage.

@@ -82,6 +82,7 @@ def both_without_ray(encoder, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_weights_are_equal_without_noise(both, data):
     runs = both(data, epsilon=math.inf, rounds=4, max_participations=3, max_cohort=120, **TRENDING)
     by_flower, in_process = map(trained_weights, runs)
@@ -90,6 +91,17 @@ def test_weights_are_equal_without_noise(both, data):
     assert report_of(runs[0])["cost"]["client_updates"] == 900
     assert report_of(runs[0])["replay"]["contributions"] > 50
     assert report_of(runs[0])["replay"] == pytest.approx(report_of(runs[1])["replay"], abs=1e-4)
+
+
+@pytest.mark.slow
+def test_uploads_give_the_same_weights_and_trends(both, data):
+    runs = both(data, aggregation="helper", availability="visits", seed=0, rounds=2, epsilon=20)
+    by_flower, in_process = map(trained_weights, runs)
+    assert np.abs(in_process).max() > 0.01
+    np.testing.assert_allclose(by_flower, in_process, atol=2e-3)
+    replays = [report_of(run)["replay"] for run in runs]
+    assert replays[0]["uploads"] == replays[1]["uploads"] > 50
+    assert replays[0]["auc"] == pytest.approx(replays[1]["auc"], abs=0.01)
 
 
 def test_noise_has_the_same_variance(both_without_ray, data, tmp_path):
@@ -135,6 +147,7 @@ def test_the_published_methods_give_the_same_weights(both_without_ray, small_dat
     assert by_flower["cost"]["client_updates"] == in_process["cost"]["client_updates"] > 0
 
 
+@pytest.mark.slow
 def test_a_nodes_failure_is_plain_in_the_output(flower, data, encoder, tmp_path, fednews):
     fednews("flower-app", tmp_path / "app")  # as someone with only a wheel would
     broken = without_clicks(data, tmp_path / "data")

@@ -140,6 +140,7 @@ def test_a_server_publishes_trains_and_restarts(gpu, small_data, encoder, tmp_pa
     assert gpu.kernels[torch.float32] > 0
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_runs_to_its_end(gpu, capsys):
     gpu_benchmark.measure("cuda", small=True)
     lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]

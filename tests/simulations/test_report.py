@@ -108,6 +108,7 @@ def test_the_page_works_alone_on_a_narrow_screen_and_runs_nothing(chromium, repo
     assert [url for url in requests if not url.startswith("data:")] == [f"file://{alone}"]
 
 
+@pytest.mark.slow
 def test_killed_and_restarted_on_ray_gives_the_same_numbers(report, data, tmp_path):
     out, environment = tmp_path / "out", isolated_environment(tmp_path / "home")
     command = [FEDNEWS, "benchmark", "--data", data, "--out", out, "--config", report / "grid.toml"]
