@@ -9,13 +9,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fednews.client.feed.trends import Trends
 from fednews.shared.aggregation.aggregator import Aggregator
 from fednews.shared.aggregation.device import DeviceRound, Invitation
 from fednews.shared.article_vectors import ArticleVectors
 from fednews.shared.errors import InputError, RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.gateway.bundle import Article, Bundle, encode_bundle
+from fednews.shared.gateway.signals import Trends
 from fednews.shared.vector_file import read_vectors
 from fednews.simulations.article_files import read_article_file
 from scenes import make_plan

@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 
 from fednews.client import Policy
 from fednews.client.feed.history import History
-from fednews.client.feed.trends import Trends, recent_examples, trend_reports
+from fednews.client.feed.trends import recent_examples, trend_reports
 from fednews.server.service.status import status
 from fednews.server.training.pooled_sum import PooledSum
 from fednews.server.training.trends import TrendEstimator
 from fednews.shared.errors import RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
+from fednews.shared.gateway.signals import Trends
 from fednews.shared.protocol import pacing, trending
 from fednews.shared.protocol.trending import Window
 from fednews.shared.uploads import trend_codes
@@ -141,11 +142,11 @@ def test_what_devices_click_rises_in_everyones_feed_and_then_fades(state, monkey
         examples = recent_examples(edition, History(db, 90), 0)
     assert trend_reports(edition, {}, examples, 0).expected.sum() == pytest.approx(1)
     assert not len(trend_reports(edition, {}, examples, published_since=2**40).keys)
-    boost = onlooker._trends[1].boost
+    with onlooker._store.reading() as db:
+        trends = onlooker._trends.read(db)
     rows, now = edition.catalogue.find([feed[4].id]), time.time()
-    fresh = boost(edition.catalogue, rows)
-    monkeypatch.setattr(time, "time", lambda: now + 2 * DAY)
-    assert 0 < boost(edition.catalogue, rows) < fresh / 1000
+    fresh, faded = (trends.scores(edition.catalogue, at)[rows] for at in (now, now + 2 * DAY))
+    assert 0 < faded < fresh / 1000
 
 
 @pytest.mark.parametrize("fields", [{"scores": b"\0"}, {"half_life": 0}, {"fresh_until": math.nan}])

@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fednews.client.feed.blocks import Blocked
 from fednews.client.ledger.spending import Spending
 from fednews.client.policy import Policy
 from fednews.shared.errors import InputError, NetworkError, RefusalError, StorageError
-from fednews.shared.gateway.bundle import Article
+from fednews.shared.gateway.article import Article, Reason
 
 if TYPE_CHECKING:
     from fednews.client.client import Client
@@ -14,11 +15,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Article",
+    "Blocked",
     "Client",
     "InputError",
     "NetworkError",
     "Outcome",
     "Policy",
+    "Reason",
     "RefusalError",
     "Spending",
     "StorageError",

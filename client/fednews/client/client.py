@@ -3,11 +3,11 @@
 import hashlib
 import math
 import os
-import sqlite3
 import threading
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import partial
 from numbers import Number
 from pathlib import Path
@@ -19,6 +19,7 @@ from fednews.client.federation.fixed_time import on_time
 from fednews.client.federation.outcome import OPTED_OUT, Outcome
 from fednews.client.federation.participation import Participation
 from fednews.client.federation.uploading import upload_once
+from fednews.client.feed import blocks
 from fednews.client.feed.history import History
 from fednews.client.feed.onnx_graph import Stop
 from fednews.client.feed.published_model import (
@@ -27,17 +28,20 @@ from fednews.client.feed.published_model import (
     has_departed,
     own_manifest,
 )
-from fednews.client.feed.ranking import choose
+from fednews.client.feed.ranking import Ranker
 from fednews.client.feed.recall import recall
-from fednews.client.feed.trends import Trends
+from fednews.client.feed.signal_files import SignalFile
 from fednews.client.ledger.spending import DeviceLedger, Spending
 from fednews.client.policy import Policy
 from fednews.client.store import DeviceRecord, open_store
+from fednews.client.traffic import TrafficRecord, TrafficTotal
 from fednews.shared.configuration.arguments import number, positive_number, switch, whole_number
 from fednews.shared.errors import InputError, NetworkError, RefusalError, StorageError
 from fednews.shared.gateway import gateway_pb2 as pb
-from fednews.shared.gateway.bundle import Article
+from fednews.shared.gateway.article import Article
 from fednews.shared.gateway.calls import MAX_WAIT_SECONDS
+from fednews.shared.gateway.ranking import DEFAULT_AMONG, DEFAULT_DIVERSITY
+from fednews.shared.gateway.signals import Editorial, Trends
 from fednews.shared.protocol.pacing import COHORT_SECONDS, UPLOAD_SECONDS
 from fednews.shared.protocol.trending import phase_of
 from fednews.shared.storage.database import Database
@@ -67,7 +71,11 @@ class Client:
         self._published: PublishedModel | None = None
         self._syncing = threading.Lock()
         self._background: threading.Thread | None = None
-        self._trends = b"", Trends(b"")  # their file's name, and the trends in it
+        self._trends = SignalFile("trends", Trends)
+        self._editorial = SignalFile("editorial", Editorial)
+        self._traffic = TrafficRecord(store)
+        if connection:
+            connection.on_transfer = self._traffic.note
         self._joined: dict[type, object] = {}  # by type of offer: the last round, the last window
 
     @classmethod
@@ -114,6 +122,7 @@ class Client:
             self._connection.close()
         if self._background and self._background is not threading.current_thread():
             self._background.join()
+        self._traffic.save()
 
     def __enter__(self) -> Self:
         return self
@@ -122,15 +131,23 @@ class Client:
         self.close()
 
     def recommend(
-        self, count: int = 10, *, diversity: float = 0.2, among: Articles | int = 2000
+        self,
+        count: int = 10,
+        *,
+        category: str | None = None,
+        diversity: float = DEFAULT_DIVERSITY,
+        among: Articles | int = DEFAULT_AMONG,
     ) -> list[Article]:
-        """Return up to `count` unread articles, best first; none before the first sync.
+        """Return up to `count` unread articles, best first, each with its `reason`.
 
-        `among` is how many of the newest to choose from, or else the articles themselves.
+        `among` is how many of the newest to choose from, or else the articles themselves. Before
+        the first sync there are none.
         """
         count = whole_number("count", count, 0, MAX_FEED)
         if not 0 <= number("diversity", diversity) <= 1:
             raise InputError(f"diversity must be from 0 to 1, not {diversity}")
+        if category is not None:
+            category = _category(category)
         if isinstance(among, Number):
             choice: list[str] | int = whole_number("among", among, 0)
         else:
@@ -139,24 +156,28 @@ class Client:
         if not published:
             return []
         with self._store.reading() as db:
-            clicks = History(db, self.policy.retention_days).clicks()
-            kept = published.kept(db)
-            trends = self._current_trends(db)
-        catalogue = published.catalogue
-        unread = catalogue.live.copy()
-        unread[catalogue.find(clicks)] = False
-        if isinstance(choice, int):
-            newest_unread = catalogue.newest[unread[catalogue.newest]]
-            rows = newest_unread[: max(choice, count)]
-        else:
-            rows = catalogue.find(choice)
-            rows = rows[unread[rows]]
-        slots = published.model.shape.history
-        history = catalogue.gather(clicks[-slots:], slots, kept)
-        scores = published.model.scores(catalogue, history, rows, time.time())
-        scores += trends.boost(catalogue, rows)
-        feed = choose(scores, rows, catalogue, count=count, diversity=diversity)
-        return [catalogue.article(row) for row in feed]
+            ranker = Ranker(db, History(db, self.policy.retention_days), published)
+            trends = self._trends.read(db)
+            editorial = self._editorial.read(db)
+        return ranker.recommend(
+            count,
+            diversity=diversity,
+            among=choice,
+            category=category,
+            trends=trends,
+            editorial=editorial,
+        )
+
+    def similar(self, article: Article | str, count: int = 5) -> list[Article]:
+        """Return up to `count` unread articles that are like this one, the most alike first."""
+        id_ = _id(article)
+        count = whole_number("count", count, 0, MAX_FEED)
+        published = self._current()
+        if not published:
+            return []
+        with self._store.reading() as db:
+            ranker = Ranker(db, History(db, self.policy.retention_days), published)
+        return ranker.similar(id_, count)
 
     def record(self, shown: Articles, clicked: Articles = ()) -> None:
         """Store an impression; it is on disk when this returns. Give articles, or their ids."""
@@ -169,8 +190,10 @@ class Client:
         if not set(clicked_ids) <= set(shown_ids):
             raise InputError("every clicked article must be among those shown")
         if shown_ids:
+            published = self._current() if clicked_ids else None
+            titles = published.catalogue.titles(clicked_ids) if published else {}
             with self._store.writing() as db:
-                History(db, self.policy.retention_days).record(shown_ids, clicked_ids)
+                History(db, self.policy.retention_days).record(shown_ids, clicked_ids, titles)
             # A sync may have had no time for this. If it fails, the impression is stored anyway.
             with suppress(StorageError):
                 self._keep_needed_vectors(Stop())
@@ -181,10 +204,36 @@ class Client:
         with self._store.reading() as db:
             return History(db, self.policy.retention_days).clicks()
 
-    def forget(self) -> None:
-        """Erase all that the reader was shown and clicked. The ledger stays."""
+    def forget(self, article: Article | str | None = None) -> None:
+        """Erase the click on one article, or else all that the reader was shown and clicked.
+
+        The ledger stays, and so does what is blocked.
+        """
+        id_ = None if article is None else _id(article)
         with self._store.writing() as db:
-            History(db, self.policy.retention_days).erase()
+            history = History(db, self.policy.retention_days)
+            if id_ is None:
+                history.erase()
+            else:
+                history.erase_click(id_)
+
+    def block(self, *, category: str | None = None, article: Article | str | None = None) -> None:
+        """Keep a category, or one article, out of all that is recommended. The choice is stored."""
+        chosen = _blocks(category, article)
+        with self._store.writing() as db:
+            blocks.add(db, chosen)
+
+    def unblock(self, *, category: str | None = None, article: Article | str | None = None) -> None:
+        """Undo `block`."""
+        chosen = _blocks(category, article)
+        with self._store.writing() as db:
+            blocks.remove(db, chosen)
+
+    @property
+    def blocked(self) -> blocks.Blocked:
+        """The categories and the articles that the reader has blocked."""
+        with self._store.reading() as db:
+            return blocks.stored(db)
 
     @property
     def budget(self) -> Spending:
@@ -217,9 +266,20 @@ class Client:
         """The latest messages that this object has exchanged, oldest first."""
         return list(self._connection.transfers.copy()) if self._connection else []
 
+    @property
+    def traffic_totals(self) -> list[TrafficTotal]:
+        """All that has ever left this device, with a total for each kind of message."""
+        return self._traffic.totals()
+
+    @property
+    def last_sync(self) -> datetime | None:
+        """When a sync last succeeded, or None if none has."""
+        return self._traffic.last_sync()
+
     def sync(self) -> None:
         """Fetch the public files that have changed, and enrol with a token not yet used."""
-        self._sync()
+        with self._saving_traffic():
+            self._sync()
 
     def participate(self, wait: float = 60.0) -> Outcome:
         """Sync, and join one round or one window of trending.
@@ -228,22 +288,8 @@ class Client:
         Call it on a schedule, never because of a click: the server sees when a device calls.
         """
         wait = positive_number("wait", wait, MAX_WAIT_SECONDS)
-        try:
-            notice, published = self._sync()
-        except (RefusalError, NetworkError, StorageError) as error:
-            return Outcome.of(error)
-        device = self._device()
-        if not device.training:
-            return Outcome("idle", OPTED_OUT)
-        if not device.token_hash:
-            return Outcome("refused", "this device is not enrolled; it needs a token")
-        if self.policy.helper:
-            return upload_once(self._store, self.policy, self._online(), published, notice)
-        if notice.HasField("sealing_key"):
-            return Outcome(
-                "refused", "the server takes one-shot uploads; the policy pins no helper"
-            )
-        return self._join_an_offer(notice, published, device, wait)
+        with self._saving_traffic():
+            return self._participate(wait)
 
     def recall(self, personal: bool = True) -> None:
         """Replace the articles on the device by those that suit a noised account of its interests.
@@ -254,15 +300,16 @@ class Client:
         personal = switch("personal", personal)
         if not self.policy.recall_epsilon:
             raise InputError("recall is off unless the policy has a recall_epsilon")
-        _, published = self._sync()
-        with self._syncing:
-            personal = personal and self.training
-            manifest = recall(
-                self._store, self.policy, self._online(), published, personal=personal
-            )
-            _, model = published.names
-            self._move_to((manifest, model), published)
-            self._tidy()
+        with self._saving_traffic():
+            _, published = self._sync()
+            with self._syncing:
+                personal = personal and self.training
+                manifest = recall(
+                    self._store, self.policy, self._online(), published, personal=personal
+                )
+                _, model = published.names
+                self._move_to((manifest, model), published)
+                self._tidy()
 
     def start(self, every: float | None = None, report: Report | None = None) -> None:
         """Sync and participate in the background, until `close`.
@@ -285,6 +332,32 @@ class Client:
             )
         self._background = threading.Thread(target=loop, name="fednews", daemon=True)
         self._background.start()
+
+    @contextmanager
+    def _saving_traffic(self) -> Iterator[None]:
+        """Store the totals once the block's last message has left, however it ends."""
+        try:
+            yield
+        finally:
+            self._traffic.save()
+
+    def _participate(self, wait: float) -> Outcome:
+        try:
+            notice, published = self._sync()
+        except (RefusalError, NetworkError, StorageError) as error:
+            return Outcome.of(error)
+        device = self._device()
+        if not device.training:
+            return Outcome("idle", OPTED_OUT)
+        if not device.token_hash:
+            return Outcome("refused", "this device is not enrolled; it needs a token")
+        if self.policy.helper:
+            return upload_once(self._store, self.policy, self._online(), published, notice)
+        if notice.HasField("sealing_key"):
+            return Outcome(
+                "refused", "the server takes one-shot uploads; the policy pins no helper"
+            )
+        return self._join_an_offer(notice, published, device, wait)
 
     def _join_an_offer(
         self, notice: pb.Notice, published: PublishedModel, device: DeviceRecord, wait: float
@@ -336,8 +409,9 @@ class Client:
                     published = self._move_to(names, old)
                 except MissingFileError:  # another process moved the store on, or a file is damaged
                     published = self._move_to(names, old)
-            if notice.trends != self._device().trends:
-                self._fetch_trends(notice.trends)
+            self._trends.follow(self._store, self._online(), notice.trends)
+            self._editorial.follow(self._store, self._online(), notice.editorial)
+            self._traffic.note_sync()
             self._enrol()
             if old and published is not old:
                 self._tidy()
@@ -361,15 +435,9 @@ class Client:
             self._expire(stop)
             self._keep_needed_vectors(stop)
 
+        self._traffic.save()  # now, as a later write might wait for work that has overrun
         # Half is for the disk, which cannot be stopped while it commits.
         on_time(work, TIDY_SECONDS, self._online().closed, share=0.5)
-
-    def _fetch_trends(self, name: bytes) -> None:
-        content = self._online().fetch([name])[name] if name else b""
-        Trends(content)  # refuses a malformed one
-        with self._store.writing() as db:
-            db.execute("UPDATE trends SET content = ?", (content,))
-            db.execute("UPDATE device SET trends = ?", (name,))
 
     def _enrol(self) -> None:
         device = self._device()
@@ -392,15 +460,6 @@ class Client:
                     published = PublishedModel.load(self._store, names)
                     self._published = published
         return published
-
-    def _current_trends(self, db: sqlite3.Connection) -> Trends:
-        """Return the store's trends, which are parsed again only when their file has changed."""
-        name = DeviceRecord.read(db).trends
-        parsed_name, trends = self._trends
-        if name != parsed_name:
-            trends = Trends.stored(db)
-            self._trends = name, trends
-        return trends
 
     def _device(self) -> DeviceRecord:
         with self._store.reading() as db:
@@ -438,11 +497,33 @@ def _path(name: str, value: object) -> Path:
     return Path(value)
 
 
+def _category(value: object) -> str:
+    if not isinstance(value, str) or len(value) > MAX_ID_LENGTH:
+        raise InputError(f"a category must be text, of up to {MAX_ID_LENGTH:,} characters")
+    return str(value)
+
+
+def _blocks(category: object, article: object) -> list[blocks.Block]:
+    chosen = []
+    if category is not None:
+        chosen.append(blocks.Block.of_category(_category(category)))
+    if article is not None:
+        chosen.append(blocks.Block("article", _id(article)))
+    if not chosen:
+        raise InputError("name a category or an article")
+    return chosen
+
+
+def _id(article: object) -> str:
+    """Return the id of an argument that is an article, or an id already."""
+    id_ = article.id if isinstance(article, Article) else article
+    if not (isinstance(id_, str) and 0 < len(id_) <= MAX_ID_LENGTH):
+        raise InputError(f"an article's id must be text, of 1 to {MAX_ID_LENGTH:,} characters")
+    return str(id_)  # numpy's strings too
+
+
 def _ids(name: str, articles: object) -> list[str]:
     """Return the distinct ids of the argument called `name`, in their order."""
     if isinstance(articles, str) or not isinstance(articles, Iterable):
         raise InputError(f"as {name}, give a list of articles, even for one")
-    ids = [each.id if isinstance(each, Article) else each for each in articles]
-    if not all(isinstance(id_, str) and 0 < len(id_) <= MAX_ID_LENGTH for id_ in ids):
-        raise InputError(f"an article's id must be text, of 1 to {MAX_ID_LENGTH:,} characters")
-    return list(dict.fromkeys(map(str, ids)))  # numpy's strings too
+    return list(dict.fromkeys(map(_id, articles)))

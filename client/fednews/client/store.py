@@ -86,7 +86,7 @@ class DeviceRecord:
     identity: bytes  # the private Ed25519 key
     token_hash: bytes | None  # of the token that it enrolled with
     training: bool
-    erasures: int  # how often the reader has erased their history
+    erasures: int  # how often the reader has erased their history, or a click of it
     manifest: bytes | None  # the names of the files in use
     model: bytes | None
     trends: bytes

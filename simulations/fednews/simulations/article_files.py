@@ -1,6 +1,7 @@
 """An operator's articles, from a table, a feed or MIND's news.tsv."""
 
-from datetime import UTC
+import logging
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,15 +10,35 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fednews.shared.errors import InputError
-from fednews.shared.gateway.bundle import MAX_LIVE_ARTICLES, Article, ArticleWithVector
+from fednews.shared.gateway.article import (
+    MAX_EXTRA,
+    MAX_IMAGE,
+    Article,
+    ArticleWithVector,
+    extra_as_json,
+    extra_from_json,
+    shortened,
+)
+from fednews.shared.gateway.bundle import MAX_LIVE_ARTICLES
 from fednews.simulations.data import files
 from fednews.simulations.data.account import Account
 from fednews.simulations.data.delimited import HEADER_ROWS, TextFile
 from fednews.simulations.data.feeds import read_feed
 from fednews.simulations.data.options import NONE, DataOptions
 from fednews.simulations.data.tables.article_table import read_articles
-from fednews.simulations.data.tables.ids import as_id
-from fednews.simulations.data.tables.names import ARTICLE_NAMES, matching, plain
+from fednews.simulations.data.tables.catalogue_columns import (
+    EXTRA,
+    with_catalogue_columns,
+    with_figures,
+)
+from fednews.simulations.data.tables.ids import as_id, with_ids
+from fednews.simulations.data.tables.names import (
+    ARTICLE_NAMES,
+    CATALOGUE_NAMES,
+    POPULARITY_NAMES,
+    matching,
+    plain,
+)
 from fednews.simulations.data.tables.sources import WORKBOOKS
 from fednews.simulations.data.tables.table import Table
 from fednews.simulations.data.tables.times import with_publication_times
@@ -28,6 +49,8 @@ MAX_BYTES = 500_000_000
 MAX_FEED_BYTES = 20_000_000
 MAX_LENGTHS = {"id": 1000, "title": 1000, "category": 200, "url": 2000}
 _CONTROL = r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f]"
+_IS_WEB = "(?i)^https?://"
+log = logging.getLogger("fednews")
 
 
 class ArticleFile(NamedTuple):
@@ -42,13 +65,35 @@ def read_article_file(path: Path | str, **options: Any) -> list[Article]:
     return read_catalogue(path, DataOptions.resolve(**options)).articles
 
 
+def read_followed_file(path: Path) -> list[Article]:
+    """Return the articles of a feed that a server follows, and log what was left out."""
+    found = read_catalogue(path, DataOptions())
+    [account] = found.accounts
+    for each in account.left_out.values():
+        if each.kind == "bad":
+            log.warning("Left out %d of the feed's articles, such as %s", each.rows, each.example)
+    return found.articles
+
+
+def read_popularity(path: Path | str, options: DataOptions) -> tuple[dict[str, float], Account]:
+    """Return a table's figures of popularity by id or URL. Those of a repeated one are added up."""
+    path = Path(path)
+    _require_file(path)
+    table = Table([path], POPULARITY_NAMES, options.column_names, options.max_left_out)
+    file = table.file
+    rows = table.take({role: table.require(role) for role in POPULARITY_NAMES})
+    rows = with_figures(file, with_ids(file, rows, "id"))
+    is_incomplete = pl.col("id").is_null() | pl.col("popularity").is_null()
+    rows = file.leave_out(rows, is_incomplete, "the row has no article, or no figure")
+    file.require_enough(len(rows))
+    totals = rows.group_by("id", maintain_order=True).agg(pl.col("popularity").sum())
+    return dict(totals.iter_rows()), file.account
+
+
 def read_catalogue(path: Path | str, options: DataOptions) -> ArticleFile:
     """Return a file's articles, without those that cannot be used, and say what was done."""
     path = Path(path)
-    if not path.is_file():
-        raise InputError(f"{path} is not a file")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES:,} bytes")
+    _require_file(path)
     file, rows = _rows(path, options)
     rows = _usable(file, rows)
     accounts = [file.account]
@@ -66,6 +111,13 @@ def read_catalogue(path: Path | str, options: DataOptions) -> ArticleFile:
     return ArticleFile(_articles(rows, vectors), accounts)
 
 
+def _require_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES:,} bytes")
+
+
 def _rows(path: Path, options: DataOptions) -> tuple[TextFile, pl.DataFrame]:
     """Read the file as a feed, as MIND's news.tsv or as a table, whichever it is."""
     file = TextFile(path, options.max_left_out)
@@ -78,12 +130,13 @@ def _rows(path: Path, options: DataOptions) -> tuple[TextFile, pl.DataFrame]:
     if kind in ("tsv", "txt") and not options.columns and not _has_own_header(path):
         return file, _of_mind(file)
     table = Table(
-        [path], ARTICLE_NAMES, own=options.column_names, max_left_out=options.max_left_out
+        [path], CATALOGUE_NAMES, own=options.column_names, max_left_out=options.max_left_out
     )
     columns = {"title": table.require("title"), "url": table.find("url")}
     columns["id"] = table.find("id") if columns["url"] else table.require("id")
     rows = read_articles(table, columns, options)
     rows = with_publication_times(table.file, rows, options.date_order, refuse_ambiguous=True)
+    rows = with_catalogue_columns(table, rows, options.date_order)
     return table.file, rows
 
 
@@ -114,6 +167,8 @@ def _of_mind(file: TextFile) -> pl.DataFrame:
     [file.account] = news.accounts
     titles = [title or kind for title, kind in zip(news.titles, news.categories, strict=True)]
     rows = pl.DataFrame({"id": news.ids, "category": news.categories, "title": titles})
+    if news.details:
+        rows = rows.with_columns(summary=pl.Series(news.details.abstracts))
     return rows.with_columns(row=pl.Series(news.rows)).with_columns(line=pl.col("row") + 1)
 
 
@@ -126,6 +181,7 @@ def _usable(file: TextFile, rows: pl.DataFrame) -> pl.DataFrame:
         cause = f"the {name} is over {limit:,} characters long"
         rows = file.leave_out(rows, pl.col(name).str.len_chars() > limit, cause)
     rows = _with_web_links(file, rows)
+    rows = _with_fit_details(file, rows)
     is_repeat = ~pl.struct("id", "title").is_first_distinct()
     rows = file.leave_out(rows, is_repeat, "the article {id!r} is listed again", "unneeded")
     cause = "{id!r} is the id of another article too"
@@ -139,7 +195,7 @@ def _usable(file: TextFile, rows: pl.DataFrame) -> pl.DataFrame:
 
 def _tidied(rows: pl.DataFrame) -> pl.DataFrame:
     """Take controls and spare spaces out of the texts. An article with no id has its url."""
-    for name in MAX_LENGTHS:
+    for name in [*MAX_LENGTHS, "summary", "image", *_extra_columns(rows)]:
         text = (pl.col(name) if name in rows else pl.lit("")).cast(pl.String).fill_null("")
         text = text.str.replace_all(_CONTROL, "").str.replace_all(r"\s+", " ").str.strip_chars()
         rows = rows.with_columns(text.alias(name))
@@ -151,28 +207,69 @@ def _tidied(rows: pl.DataFrame) -> pl.DataFrame:
 def _with_web_links(file: TextFile, rows: pl.DataFrame) -> pl.DataFrame:
     """Leave out the articles whose link has another scheme, and blank the links that have none."""
     url = pl.col("url")
-    is_web = url.str.contains("(?i)^https?://")
+    is_web = url.str.contains(_IS_WEB)
     cause = "the url {url!r} must start with http:// or https://"
     rows = file.leave_out(rows, ~is_web & url.str.contains(r"^[\w+-]+:"), cause)
-    partial = rows.filter(~is_web & (url != ""))
-    if len(partial):
-        example = file.describe(partial.row(0, named=True), cause)
+    return _blanked(file, rows, "url", ~is_web & (url != ""), cause, what="link")
+
+
+def _with_fit_details(file: TextFile, rows: pl.DataFrame) -> pl.DataFrame:
+    """Gather the extra fields in `extra`. An article loses a picture or fields that do not fit."""
+    image = pl.col("image")
+    is_unfit = (image != "") & (~image.str.contains(_IS_WEB) | (image.str.len_chars() > MAX_IMAGE))
+    cause = f"{{image!r}} is not an http or https address of up to {MAX_IMAGE:,} characters"
+    rows = _blanked(file, rows, "image", is_unfit, cause, what="picture")
+
+    columns = _extra_columns(rows)
+    extras = [
+        extra_as_json({name.removeprefix(EXTRA): row[name] for name in columns if row[name]})
+        for row in rows.select("line", *columns).iter_rows(named=True)
+    ]
+    rows = rows.drop(columns).with_columns(extra=pl.Series(extras, dtype=pl.String))
+    is_long = pl.col("extra").str.len_chars() > MAX_EXTRA
+    cause = f"they are over {MAX_EXTRA:,} characters long"
+    return _blanked(file, rows, "extra", is_long, cause, what="extra fields")
+
+
+def _blanked(
+    file: TextFile, rows: pl.DataFrame, column: str, is_unfit: pl.Expr, cause: str, what: str
+) -> pl.DataFrame:
+    """Empty a column where it is unfit, and say so in the account, where it is called `what`."""
+    unfit = rows.filter(is_unfit)
+    if len(unfit):
+        example = file.describe(unfit.row(0, named=True), cause)
         file.account.note(
-            f"articles that were kept without their link: {len(partial):,}; {example}"
+            f"articles that were kept without their {what}: {len(unfit):,}; {example}"
         )
-        rows = rows.with_columns(url=pl.when(is_web).then(url).otherwise(pl.lit("")))
-    return rows
+    return rows.with_columns(pl.when(is_unfit).then(pl.lit("")).otherwise(column).alias(column))
+
+
+def _extra_columns(rows: pl.DataFrame) -> list[str]:
+    return [name for name in rows.columns if name.startswith(EXTRA)]
 
 
 def _articles(rows: pl.DataFrame, vectors: NDArray[np.float32] | None) -> list[Article]:
-    times = rows["published"] if "published" in rows else [None] * len(rows)
-    texts = rows.select("id", "title", "category", "url").iter_rows()
     articles: list[Article] = []
-    for place, ((id_, title, category, url), time) in enumerate(zip(texts, times, strict=True)):
-        published = time.replace(tzinfo=UTC) if time else None
-        fields = id_, title, category, url, published
-        if vectors is None:
-            articles.append(Article(*fields))
-        else:
-            articles.append(ArticleWithVector(*fields, vectors[place].astype("<f4").tobytes()))
+    for place, row in enumerate(rows.drop("vector", strict=False).iter_rows(named=True)):
+        article = Article(
+            id=row["id"],
+            title=row["title"],
+            category=row["category"],
+            url=row["url"],
+            published=_in_utc(row.get("published")),
+            summary=shortened(row["summary"]),
+            image=row["image"],
+            extra=extra_from_json(row["extra"]),
+            embargo=_in_utc(row.get("embargo")),
+            pinned_until=_in_utc(row.get("pinned_until")),
+            popularity=row.get("popularity"),
+        )
+        if vectors is not None:
+            vector = vectors[place].astype("<f4").tobytes()
+            article = ArticleWithVector(**vars(article), vector=vector)
+        articles.append(article)
     return articles
+
+
+def _in_utc(time: datetime | None) -> datetime | None:
+    return time.replace(tzinfo=UTC) if time else None

@@ -4,7 +4,8 @@ import json
 import math
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -12,15 +13,23 @@ from typing import NamedTuple
 from fednews.client import clock
 from fednews.client.policy import DAY, Policy
 from fednews.shared.catalogue import InputShape
+from fednews.shared.gateway.bundle import headline_key
 
 # A list that is recorded again this soon is still the same impression.
 SAME_IMPRESSION_SECONDS = 3600
+# Showings are counted in this many of the latest impressions, and this far down each list.
+COUNTED_IMPRESSIONS = 100
+COUNTED_PLACES = 100
 _CLICKS = (
     "clicks JOIN impressions ON impressions.id = impression"
     " WHERE time > :oldest AND time <= :newest"
 )
 # The first test is there so that the index on the start of a list is used.
 _SAME_LIST = "substr(shown, 1, 40) = substr(:shown, 1, 40) AND shown = :shown"
+_ADD_CLICK = (
+    "INSERT OR IGNORE INTO clicks (impression, article, clicked_at, title, headline)"
+    " VALUES (?, ?, ?, ?, ?)"
+)
 Known = Callable[[list[str]], list[str]]  # picks the articles that have a vector
 
 
@@ -32,6 +41,13 @@ class Example:
     candidates: list[str]
     clicked: list[bool]  # for each candidate
     shown_at: float  # when the impression was first recorded
+
+
+class Click(NamedTuple):
+    """An article that was read."""
+
+    id: str
+    title: str  # as it was then, or empty if the catalogue did not have it
 
 
 class Unsent(NamedTuple):
@@ -67,10 +83,14 @@ class History:
             history._newest = time.time()
         return history
 
-    def record(self, shown: list[str], clicked: list[str]) -> None:
-        """Store an impression, or add clicks to a recent one of the same list.
+    def record(
+        self, shown: list[str], clicked: list[str], titles: Mapping[str, str] | None = None
+    ) -> None:
+        """Store an impression, or add to a recent one of the same list.
 
-        A click on a list is stored once, and keeps its first time, however often it is repeated.
+        What is added is the clicks, or another showing if there are none: an app that records a
+        list, and then a click on it, has shown it once. A click on a list is stored once, and keeps
+        its first time. `titles` has those of the clicked articles that are known.
         """
         self.expire()
         db = self._db
@@ -88,9 +108,14 @@ class History:
         if impression is None:
             insert = "INSERT INTO impressions (time, shown) VALUES (?, ?)"
             impression = db.execute(insert, (now, terms["shown"])).lastrowid
-        rows = [(impression, article, now) for article in clicked if article not in already_clicked]
-        insert = "INSERT OR IGNORE INTO clicks (impression, article, clicked_at) VALUES (?, ?, ?)"
-        db.executemany(insert, rows)
+        elif not clicked:
+            db.execute("UPDATE impressions SET showings = showings + 1 WHERE id = ?", (impression,))
+        for article in clicked:
+            if article not in already_clicked:
+                title = (titles or {}).get(article, "")
+                db.execute(
+                    _ADD_CLICK, (impression, article, now, title, headline_key(article, title))
+                )
 
     @property
     def is_due_to_expire(self) -> bool:
@@ -109,7 +134,26 @@ class History:
     def erase(self) -> None:
         """Erase every impression and click, and count the erasure, so that uploads can tell."""
         self._db.execute("DELETE FROM impressions")
-        self._db.execute("UPDATE device SET erasures = erasures + 1")
+        self._count_erasure()
+
+    def erase_click(self, article: str) -> None:
+        """Erase the clicks on one article, and count the erasure.
+
+        It also leaves the lists on which it was clicked, or it would seem to have been passed over.
+        """
+        db = self._db
+        query = "SELECT id, shown FROM impressions WHERE id IN"
+        query += " (SELECT impression FROM clicks WHERE article = ?)"
+        for impression, shown in db.execute(query, (article,)).fetchall():
+            others = [each for each in json.loads(shown) if each != article]
+            if others:
+                update = "UPDATE impressions SET shown = ? WHERE id = ?"
+                db.execute(update, (json.dumps(others), impression))
+            else:
+                db.execute("DELETE FROM impressions WHERE id = ?", (impression,))
+        db.execute("DELETE FROM clicks WHERE article = ?", (article,))
+        db.execute("DELETE FROM kept WHERE article = ?", (article,))
+        self._count_erasure()
 
     def clicks(self, count: int = -1, before: int = 2**62) -> list[str]:
         """Return the latest `count` clicks, oldest first, of impressions before `before`.
@@ -122,6 +166,37 @@ class History:
             {"oldest": self._oldest, "newest": self._newest, "before": before, "count": count},
         )
         return [article for [article] in rows][::-1]
+
+    def latest_clicks(self, count: int) -> list[Click]:
+        """Return the latest `count` clicks with their titles, oldest first."""
+        rows = self._db.execute(
+            # CROSS has SQLite walk back through the clicks, and not sort them all.
+            "SELECT article, title FROM clicks"
+            " CROSS JOIN impressions ON impressions.id = impression"
+            " WHERE time > ? ORDER BY clicks.id DESC LIMIT ?",
+            (self._oldest, count),
+        )
+        return [Click(article, title or "") for article, title in rows][::-1]
+
+    def all_read(self) -> tuple[list[str], list[int]]:
+        """Return the ids of all clicked articles, and the keys of their headlines, in any order."""
+        # As two JSON arrays, which is several times as fast as a row for each click.
+        ids, headlines = self._db.execute(
+            "SELECT json_group_array(article), json_group_array(coalesce(headline, 0)) FROM clicks"
+            " WHERE impression NOT IN (SELECT id FROM impressions WHERE time <= ?)",
+            (self._oldest,),
+        ).fetchone()
+        return json.loads(ids), json.loads(headlines)
+
+    def showings(self) -> Counter[str]:
+        """Return how often each article has lately been shown."""
+        counts: Counter[str] = Counter()
+        # The + keeps SQLite from the index on time, with which it would sort every impression.
+        query = "SELECT shown, showings FROM impressions WHERE +time > ? ORDER BY id DESC LIMIT ?"
+        for shown, showings in self._db.execute(query, (self._oldest, COUNTED_IMPRESSIONS)):
+            for article in json.loads(shown)[:COUNTED_PLACES]:
+                counts[article] += showings
+        return counts
 
     def last_impressions(self, articles: set[str]) -> dict[str, int]:
         """Return the impression in which each of these articles was last shown."""
@@ -146,6 +221,9 @@ class History:
         """
         since = unsent.since - SAME_IMPRESSION_SECONDS  # a click may be added for this long
         return list(islice(self._examples(shape, known, since, unsent), shape.impressions))
+
+    def _count_erasure(self) -> None:
+        self._db.execute("UPDATE device SET erasures = erasures + 1")
 
     def _examples(
         self, shape: InputShape, known: Known, since: float, unsent: Unsent

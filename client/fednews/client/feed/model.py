@@ -1,11 +1,11 @@
 """The server's model, as a device runs it: weights, two graphs, and inputs of a fixed shape."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fednews.client.feed.catalogue import Catalogue, Kept
 from fednews.client.feed.history import Example
 from fednews.client.feed.onnx_graph import OnnxGraph, Stop
 from fednews.shared.article_vectors import ArticleVectors
@@ -13,7 +13,16 @@ from fednews.shared.catalogue import InputShape
 from fednews.shared.errors import RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.gateway.calls import MAX_SLOTS
+from fednews.shared.gateway.catalogue import Catalogue, Kept
 from fednews.shared.gateway.ranking import UNKNOWN_AGE, ages_at
+
+
+class _GeneralScores(NamedTuple):
+    """The scores with no history that have been worked out so far, by row of a catalogue."""
+
+    catalogue: Catalogue
+    ages: NDArray[np.float32]  # at which each was scored, or NaN if it has not been
+    scores: NDArray[np.float32]
 
 
 class Model:
@@ -31,6 +40,7 @@ class Model:
         if min(sizes) < 1 or slots > MAX_SLOTS or len(message.weights) % 4:
             raise RefusalError("the model's inputs or weights have a shape that is not allowed")
         self.weights = np.frombuffer(message.weights, "<f4")
+        self._general: _GeneralScores | None = None
 
     def scores(
         self,
@@ -62,6 +72,23 @@ class Model:
                 inputs["ages"] = ages[None, part]
             scores[part] = self._score.run({"weights": self.weights, **inputs}, block, stop)
         return scores[: len(candidates)]
+
+    def general_scores(
+        self, catalogue: Catalogue, candidates: NDArray[np.int64], now: float
+    ) -> NDArray[np.float32]:
+        """Score rows for a reader with no history. A score is kept until its article has aged."""
+        known = self._general  # read once and never changed, because other threads may rank too
+        if known is None or known.catalogue is not catalogue:
+            unscored = np.full(len(catalogue.live), np.nan, np.float32)
+            known = _GeneralScores(catalogue, ages=unscored, scores=unscored)
+        ages = known.ages.copy()
+        scores = known.scores.copy()
+        ages[candidates] = ages_at(now, catalogue.published[candidates])
+        stale = candidates[ages[candidates] != known.ages[candidates]]
+        no_history = ArticleVectors.empty(self.shape.history, catalogue.dim)
+        scores[stale] = self.scores(catalogue, no_history, stale, now)
+        self._general = _GeneralScores(catalogue, ages=ages, scores=scores)
+        return scores[candidates]
 
     def update(
         self,

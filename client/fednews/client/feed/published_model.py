@@ -4,11 +4,11 @@ import sqlite3
 import threading
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from fednews.client.federation.connection import Connection
-from fednews.client.feed.catalogue import Catalogue, Kept, KeptArticle, check_size
 from fednews.client.feed.history import Example, History
 from fednews.client.feed.model import Model
 from fednews.client.feed.onnx_graph import OnnxGraph
@@ -18,6 +18,7 @@ from fednews.shared.errors import RefusalError, StorageError
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.gateway.bundle import Bundle
 from fednews.shared.gateway.calls import file_name, parse
+from fednews.shared.gateway.catalogue import Catalogue, Kept, KeptArticle, check_size
 from fednews.shared.storage.database import Database
 
 FILES_A_CALL = 8  # each call's files are stored at once, so a broken sync loses little
@@ -56,13 +57,15 @@ class PublishedModel:
         manifest, model, files = _contents(store, names)
 
         def load_bundle(entry: pb.Manifest.Entry) -> Bundle:
-            key = entry.name, entry.articles, manifest.dim
-            return _shared(
-                Bundle, key, lambda: Bundle(_read(store, entry.name), entry.articles, manifest.dim)
-            )
+            details = _read(store, entry.details) if entry.details else b""
+            return Bundle(_read(store, entry.name), entry.articles, manifest.dim, details)
 
         def load_catalogue() -> Catalogue:
-            return Catalogue(manifest, [load_bundle(entry) for entry in manifest.entries])
+            bundles = []
+            for entry in manifest.entries:
+                key = entry.name, entry.details, entry.articles, manifest.dim
+                bundles.append(_shared(Bundle, key, partial(load_bundle, entry)))
+            return Catalogue(manifest, bundles)
 
         def load_graph(name: bytes, keep_memory: bool) -> OnnxGraph:
             return _shared(OnnxGraph, name, lambda: OnnxGraph(_read(store, name), keep_memory))
@@ -184,8 +187,11 @@ def store_manifest(store: Database, interests: pb.Interests, answer: pb.Recalled
     manifest = pb.Manifest(dim=interests.dim, space=interests.space)
     files = []
     if answer is not None:
-        manifest.entries.add(name=file_name(answer.bundle), articles=answer.articles)
+        entry = manifest.entries.add(name=file_name(answer.bundle), articles=answer.articles)
         files.append(answer.bundle)
+        if answer.details:
+            entry.details = file_name(answer.details)
+            files.append(answer.details)
     content = manifest.SerializeToString()
     files.append(content)
     with store.writing() as db:
@@ -201,6 +207,7 @@ def _contents(store: Database, names: tuple[bytes, bytes]) -> _Contents:
     check_size(manifest)
     files = [manifest_name, model_name, model.score_graph, model.update_graph]
     files += [entry.name for entry in manifest.entries]
+    files += [entry.details for entry in manifest.entries if entry.details]
     if model.interests:
         files.append(model.interests)
     return _Contents(manifest, model, files)

@@ -52,6 +52,21 @@ _FORMAT_4 = [
         f"CREATE UNIQUE INDEX {table}_by_task ON {table} (task)",
     ]
 ]
+_FORMAT_4 += [
+    "ALTER TABLE articles ADD COLUMN summary TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE articles ADD COLUMN image TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE articles ADD COLUMN extra TEXT NOT NULL DEFAULT ''",
+    # When the article first arrived. A correction keeps it.
+    "ALTER TABLE articles ADD COLUMN added REAL NOT NULL DEFAULT 0",
+    # The row of one that has left is kept for `remembered` seconds after it was `last_seen`.
+    "ALTER TABLE articles ADD COLUMN last_seen REAL",
+    "ALTER TABLE articles ADD COLUMN remembered REAL",
+    """CREATE TABLE editorial (
+        kind TEXT NOT NULL, id TEXT NOT NULL, until REAL NOT NULL, value REAL NOT NULL,
+        UNIQUE (kind, id))""",
+    # Release 0.3.0 retired nothing by itself, and its servers go on so until they are told to.
+    "UPDATE facts SET value = json_set(value, '$.retire_after', 'never') WHERE name = 'settings'",
+]
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ def rank(
     shortlists = [personal, general] if general else [personal]
 
     pinned = np.flatnonzero(candidates.pin)
-    pinned = _distinct(pinned[candidates.pin[pinned].argsort()], candidates.headlines)[:count]
+    pinned = distinct(pinned[candidates.pin[pinned].argsort()], candidates.headlines)[:count]
     feed = [Pick(int(candidate), "pinned", None) for candidate in pinned]
     for pick in feed:
         for shortlist in shortlists:
@@ -108,6 +108,12 @@ def rank(
     return feed
 
 
+def distinct(order: Integers, headlines: Integers) -> Integers:
+    """Return the candidates in `order`, without those whose headline has come before."""
+    _, firsts = np.unique(headlines[order], return_index=True)
+    return order[np.sort(firsts)]
+
+
 class _Shortlist:
     """The best candidates by one kind of score, from which places are filled one at a time.
 
@@ -119,7 +125,7 @@ class _Shortlist:
     ) -> None:
         merit = _merit(candidates, scores)
         best_first = np.argsort(-merit, kind="stable")
-        self._members = _distinct(best_first, candidates.headlines)[: count * SHORTLIST]
+        self._members = distinct(best_first, candidates.headlines)[: count * SHORTLIST]
         self._all_headlines = candidates.headlines
         self._headlines = candidates.headlines[self._members]
         self._content = content
@@ -159,12 +165,6 @@ def _merit(candidates: Candidates, scores: Floats) -> NDArray[np.float64]:
     span = np.ptp(whole) or 1
     sunk = SINKING * (candidates.showings - FREE_SHOWINGS).clip(min=0)
     return np.asarray(whole / span - sunk)
-
-
-def _distinct(order: Integers, headlines: Integers) -> Integers:
-    """Return the candidates in `order`, without those whose headline has come before."""
-    _, firsts = np.unique(headlines[order], return_index=True)
-    return order[np.sort(firsts)]
 
 
 def _personal_percent(clicks: int) -> int:

@@ -12,7 +12,8 @@ from fednews.shared.configuration.plugins import as_address, is_address
 FORMATS = ("mind", "ebnerd", "globo", "digg", "publisher", "adressa", "plista")
 EVENT_ROLES = ("reader", "article", "time", "impression", "clicked")
 ARTICLE_ROLES = ("id", "title", "category", "published", "url")
-ROLES = (*EVENT_ROLES, *ARTICLE_ROLES)
+CATALOGUE_ROLES = ("summary", "image", "embargo", "pinned_until", "popularity")  # a server's only
+ROLES = (*EVENT_ROLES, *ARTICLE_ROLES, *CATALOGUE_ROLES)
 # The options that say how tables are read, which MIND's strict format has no use for.
 TABLE_OPTIONS = ("columns", "events", "click_labels", "shown_labels", "max_left_out", "date_order")
 NONE = "none"  # as a column or as the vectors: use none, even if one is found

@@ -1,6 +1,6 @@
 """Answering devices that do not hold the catalogue. Queries are neither stored nor logged."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from fednews.shared.article_vectors import ArticleVectors
 from fednews.shared.errors import RefusalError
 from fednews.shared.gateway import gateway_pb2 as pb
 from fednews.shared.gateway import interests
-from fednews.shared.gateway.bundle import Bundle, encode_bundle
+from fednews.shared.gateway.bundle import Bundle, encode_bundle, encode_details
 
 
 class IndexedBundle(NamedTuple):
@@ -37,19 +37,18 @@ class RecallIndex:
     def build(
         cls,
         manifest: pb.Manifest,
+        bundles: Sequence[Bundle],
         basis: NDArray[np.float32],
-        read: Callable[[bytes], bytes],
         last: "RecallIndex | None",
     ) -> "RecallIndex":
-        """Index a manifest's files, and `read` only those that the `last` index lacks."""
+        """Index a manifest's bundles, with new work only for those that `last` lacks."""
         known = last.files if last and np.array_equal(last.basis, basis) else {}
         files = {}
         places = []
         affinities = [np.zeros((0, len(basis)), np.float32)]  # a manifest may list no file
-        for entry in manifest.entries:
+        for entry, bundle in zip(manifest.entries, bundles, strict=True):
             indexed = known.get(entry.name)
-            if indexed is None:
-                bundle = Bundle(read(entry.name), entry.articles, manifest.dim)
+            if indexed is None or indexed.bundle is not bundle:
                 indexed = IndexedBundle(bundle, bundle.vectors.content() @ basis.T)
             live = np.flatnonzero(Bundle.live(entry))
             files[entry.name] = indexed
@@ -72,4 +71,8 @@ class RecallIndex:
             row = live[found[slot] - starts[file]]
             articles.append(bundle.article(row))
             vectors.put(slot, bundle.vectors.take(row))
-        return pb.Recalled(bundle=encode_bundle(articles, vectors), articles=len(articles))
+        return pb.Recalled(
+            bundle=encode_bundle(articles, vectors),
+            articles=len(articles),
+            details=encode_details(articles),
+        )

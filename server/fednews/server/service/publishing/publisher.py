@@ -1,4 +1,4 @@
-"""The public files of a version: its catalogue, its graphs and its weights.
+"""The public files of a version: its catalogue, its graphs, its weights and its first feed.
 
 Articles are numbered in order of publication, and files are cut by those numbers. So an addition
 changes only the last few files, and a retirement only the manifest.
@@ -15,22 +15,28 @@ from functools import cache, partial
 
 import numpy as np
 import torch
+from google.protobuf.message import Message
 
 from fednews.server.recommending.basis import topic_centres
+from fednews.server.recommending.device_model import newcomer_scores
 from fednews.server.recommending.onnx_export import BLOCK, DeviceGraphs
-from fednews.server.service import articles
+from fednews.server.service import articles, editorial
 from fednews.server.service.gateway.recall import RecallIndex
+from fednews.server.service.publishing.first_feed import first_feed
 from fednews.server.service.publishing.trainer import Trainer
 from fednews.server.service.rounds import windows
 from fednews.server.service.state import fact, set_fact
 from fednews.server.service.versions import Version
 from fednews.shared.article_vectors import ArticleVectors
-from fednews.shared.catalogue import Articles
+from fednews.shared.catalogue import Articles, Epoch
 from fednews.shared.errors import InputError
 from fednews.shared.gateway import calls
 from fednews.shared.gateway import gateway_pb2 as pb
-from fednews.shared.gateway.bundle import Bundle, encode_bundle
+from fednews.shared.gateway.bundle import Bundle, encode_bundle, encode_details
+from fednews.shared.gateway.catalogue import Catalogue
 from fednews.shared.gateway.interests import BASIS, VECTORS
+from fednews.shared.gateway.ranking import Floats, Integers, ages_at
+from fednews.shared.gateway.signals import Editorial, Trends
 from fednews.shared.protocol.rounds import Publication
 from fednews.shared.storage.atomic import atomic_file
 
@@ -39,7 +45,11 @@ LARGE = 1024
 SMALL = 32
 # A file outlives its use by this long, as a device may be part-way through an older manifest.
 GRACE_SECONDS = 86_400
+# The first feed is made again this often, because articles age and trends fade.
+FIRST_FEED_SECONDS = 300
 _FILES_FOR_INTERESTS = 64
+_EMPTY_FILE = calls.file_name(b"")
+_IN_LIST = "number IN (SELECT value FROM json_each(?))"
 
 
 @dataclass(frozen=True)
@@ -69,42 +79,33 @@ class Publisher:
         self._in_notice: set[str] = set()  # recipes, of the last one that was finished
         self._trends_sources: object = None  # what the file of trends follows from
         self._trends_name = b""
+        self._bundles: dict[tuple[bytes, bytes], Bundle] = {}  # decoded, by their files' names
+        self._catalogue: Catalogue | None = None  # as devices hold it
+        self._of_catalogue: set[str] = set()  # recipes, of its files and the model's
+        self._front_sources: object = None  # what the editors' file and the first feed follow from
+        self._front_lasts = 0.0, 0.0  # from when and until when they are up to date
 
     def refresh(self) -> Published:
         """Write the files that have changed since the last call, and return what to serve."""
-        database = self._state.database
-        last = self._published
-        with database.reading() as db:
+        with self._state.database.reading() as db:
             version = Version.current(db)
             revision = fact(db, "revision")
-        if last and (last.version, last.revision) == (version, revision):
-            return last
+            editorial_revision = fact(db, editorial.REVISION)
         assert version, "the trainer makes the first"
-        with database.writing() as db:
-            groups = _group_into_files(db)
-            self._names = dict(db.execute("SELECT recipe, name FROM files"))
-        self._used = set()
-        manifest = self._manifest(version, groups)
-        model = self._model(version)
-        index = None
-        if self._trainer.settings.recall:
-            recipe = f"interests {version.fit}"
-            model.interests = self._file(recipe, partial(self._interests, manifest))
-            index = self._recall_index(manifest, model.interests)
-        notice = pb.Notice(
-            version=calls.VERSION,
-            manifest=self._small_file(manifest),
-            model=self._small_file(model),
-        )
-        with database.writing() as db:  # to serve, if a later start cannot publish
-            set_fact(db, "notice", notice.SerializeToString().hex())
-        self._in_notice = self._used.copy()
-        self._delete_unused()
-        live = sum(list(group.values()).count(True) for group in groups)
-        self._published = Published(
-            version=version, revision=revision, live=live, notice=notice, recall=index
-        )
-        return self._published
+        published = self._published
+        if not published or (published.version, published.revision) != (version, revision):
+            published = self._publish_catalogue(version, revision)
+        sources = version.number, revision, editorial_revision, self._trends_name
+        now = time.time()
+        made, due = self._front_lasts
+        if (
+            published is not self._published
+            or sources != self._front_sources
+            or not made <= now < due
+        ):
+            published = self._publish_front(published, now)
+            self._front_sources = sources
+        return published
 
     def refresh_trends(self) -> bytes:
         """Return the name of the file of trends, as of the last window that has ended, if any."""
@@ -123,29 +124,92 @@ class Publisher:
         self._delete_unused()
         return self._trends_name
 
+    def _publish_catalogue(self, version: Version, revision: int) -> Published:
+        """Write the articles' files and the model's."""
+        database = self._state.database
+        with database.writing() as db:
+            groups = _group_into_files(db)
+            self._names = dict(db.execute("SELECT recipe, name FROM files"))
+        self._used = set()
+        manifest = self._manifest(version, groups)
+        model = self._model(version)
+        bundles = self._decoded(manifest)
+        self._catalogue = Catalogue(manifest, bundles)
+        index = None
+        if self._trainer.settings.recall:
+            recipe = f"interests {version.fit}"
+            model.interests = self._file(recipe, partial(self._interests, manifest, bundles))
+            index = self._recall_index(manifest, bundles, model.interests)
+        notice = pb.Notice(
+            version=calls.VERSION,
+            manifest=self._small_file(manifest),
+            model=self._small_file(model),
+        )
+        self._of_catalogue = self._used.copy()
+        live = len(self._catalogue.newest)
+        return Published(version=version, revision=revision, live=live, notice=notice, recall=index)
+
+    def _publish_front(self, published: Published, now: float) -> Published:
+        """Write the editors' file and the first feed, and put the whole publication in use."""
+        database = self._state.database
+        catalogue = self._catalogue
+        assert catalogue
+        with database.reading() as db:
+            chosen = editorial.public_file(db, now)
+            self._names = dict(db.execute("SELECT recipe, name FROM files"))
+        self._used = set()
+        choices = Editorial(chosen.SerializeToString())
+        trends = Trends(self._read(self._trends_name) if self._trends_name else b"")
+        score = partial(self._newcomer_scores, published.version, catalogue, now)
+        notice = pb.Notice()
+        notice.CopyFrom(published.notice)
+        notice.editorial = self._small_file(chosen) if chosen.ByteSize() else b""
+        notice.first_feed = self._small_file(first_feed(catalogue, score, trends, choices, now))
+        if not self._published or notice != self._published.notice:
+            with database.writing() as db:  # to serve, if a later start cannot publish
+                set_fact(db, "notice", notice.SerializeToString().hex())
+            self._in_notice = self._of_catalogue | self._used
+            self._delete_unused()
+        self._front_lasts = now, min(now + FIRST_FEED_SECONDS, choices.next_end(now))
+        self._published = replace(published, notice=notice)
+        return self._published
+
     def _manifest(self, version: Version, groups: list[dict[int, bool]]) -> pb.Manifest:
         """Write a bundle for each group of articles, and return the list of them."""
         news = self._trainer.base(version).news.default
         manifest = pb.Manifest(dim=news.dim, space=self._space(version))
         for group in groups:
             numbers = json.dumps(list(group))
-            recipe = f"bundle {version.base} {hashlib.sha256(numbers.encode()).hexdigest()}"
+            digest = hashlib.sha256(numbers.encode()).hexdigest()
+            recipe = f"bundle {version.base} {digest}"
             name = self._file(recipe, partial(self._bundle, version, numbers))
+            details = self._file(f"details {digest}", partial(self._details, numbers))
             retired = np.packbits([not live for live in group.values()], bitorder="little")
             bitmap = retired.tobytes() if retired.any() else b""
-            manifest.entries.add(name=name, articles=len(group), retired=bitmap)
+            entry = manifest.entries.add(name=name, articles=len(group), retired=bitmap)
+            if details != _EMPTY_FILE:
+                entry.details = details
         return manifest
 
-    def _interests(self, manifest: pb.Manifest) -> bytes:
+    def _decoded(self, manifest: pb.Manifest) -> list[Bundle]:
+        """Return the manifest's bundles, and read only those that the last one lacked."""
+        bundles = {}
+        for entry in manifest.entries:
+            names = entry.name, entry.details
+            bundle = self._bundles.get(names)
+            if bundle is None:
+                details = self._read(entry.details) if entry.details else b""
+                bundle = Bundle(self._read(entry.name), entry.articles, manifest.dim, details)
+            bundles[names] = bundle
+        self._bundles = bundles
+        return [bundles[entry.name, entry.details] for entry in manifest.entries]
+
+    def _interests(self, manifest: pb.Manifest, bundles: list[Bundle]) -> bytes:
         """Return the file with the basis for recall: the centres of clusters of articles.
 
         They are fitted to a sample of files that is spread over the catalogue.
         """
-        spacing = len(manifest.entries) // _FILES_FOR_INTERESTS + 1
-        entries = manifest.entries[::spacing]
-        bundles = [
-            Bundle(self._read(entry.name), entry.articles, manifest.dim) for entry in entries
-        ]
+        bundles = bundles[:: len(bundles) // _FILES_FOR_INTERESTS + 1]
         if not bundles:
             raise InputError("the catalogue has no live article")
         content = ArticleVectors.concatenate([bundle.vectors for bundle in bundles]).content()
@@ -153,11 +217,13 @@ class Publisher:
         message = pb.Interests(basis=basis, vectors=VECTORS, dim=manifest.dim, space=manifest.space)
         return message.SerializeToString()
 
-    def _recall_index(self, manifest: pb.Manifest, interests_name: bytes) -> RecallIndex:
+    def _recall_index(
+        self, manifest: pb.Manifest, bundles: list[Bundle], interests_name: bytes
+    ) -> RecallIndex:
         interests = pb.Interests.FromString(self._read(interests_name))
         basis = np.frombuffer(interests.basis, "<f4").reshape(-1, manifest.dim)
         last = self._published.recall if self._published else None
-        return RecallIndex.build(manifest, basis, self._read, last)
+        return RecallIndex.build(manifest, bundles, basis, last)
 
     def _read(self, name: bytes) -> bytes:
         return self._state.file(name).read_bytes()
@@ -166,10 +232,33 @@ class Publisher:
         """Encode the articles whose numbers are in this JSON list, and return their file."""
         news = self._trainer.base(version).news.default
         with self._state.database.reading() as db:
-            rows = articles.select(db, "number IN (SELECT value FROM json_each(?))", numbers)
+            rows = articles.select(db, _IN_LIST, numbers)
             seen = [name for [name] in db.execute("SELECT name FROM categories ORDER BY number")]
         encoded = news.encode(articles.as_columns(rows), self._trainer.progress, seen)
         return encode_bundle(rows, news.epoch(encoded).vectors)
+
+    def _details(self, numbers: str) -> bytes:
+        """Return the file with the details of the articles whose numbers are in this JSON list."""
+        with self._state.database.reading() as db:
+            return encode_details(articles.select(db, _IN_LIST, numbers))
+
+    def _empty_epoch(self, version: Version) -> Epoch:
+        """Return an epoch for its basis and sizes. It has one article, which means nothing."""
+        news = self._trainer.base(version).news
+        zeros = np.zeros((1, len(news.default.centre)), np.float32)
+        any_article = Articles(ids=[""], categories=[""], titles=[""], vectors=zeros)
+        epoch = news.epoch(news.encode(any_article))
+        return epoch if self._trainer.settings.train_news else replace(epoch, directions=0)
+
+    def _newcomer_scores(
+        self, version: Version, catalogue: Catalogue, now: float, rows: Integers
+    ) -> Floats:
+        """Score rows for a reader with no history, from the very vectors that devices hold."""
+        vectors = catalogue.vectors(rows, len(rows))
+        epoch = replace(self._empty_epoch(version), ids=[""] * len(rows), vectors=vectors)
+        weights = np.frombuffer(version.weights, "<f4")
+        ages = ages_at(now, catalogue.published[rows])
+        return newcomer_scores(self._trainer.base(version).model, epoch, weights, ages)
 
     def _model(self, version: Version) -> pb.Model:
         """Write the model's two graphs, and return the message that names them."""
@@ -177,14 +266,8 @@ class Publisher:
 
         @cache
         def graphs() -> DeviceGraphs:
-            recommender = self._trainer.base(version)
-            # The graphs need an epoch's basis and sizes, but none of its articles.
-            zeros = np.zeros((1, len(recommender.news.default.centre)), np.float32)
-            any_article = Articles(ids=[""], categories=[""], titles=[""], vectors=zeros)
-            epoch = recommender.news.epoch(recommender.news.encode(any_article))
-            if not settings.train_news:
-                epoch = replace(epoch, directions=0)
-            publication = Publication(epoch, recommender.model, settings.shape)
+            model = self._trainer.base(version).model
+            publication = Publication(self._empty_epoch(version), model, settings.shape)
             return DeviceGraphs(publication, settings.clip)
 
         return pb.Model(
@@ -203,7 +286,7 @@ class Publisher:
         centre = self._trainer.base(version).news.default.centre
         return hashlib.sha256(centre.cpu().numpy().data).digest()
 
-    def _small_file(self, message: pb.Manifest | pb.Model | pb.Trends) -> bytes:
+    def _small_file(self, message: Message) -> bytes:
         """Write a message that is cheap to make, with its hash as the recipe; return its name."""
         content = message.SerializeToString()
         return self._file(calls.file_name(content).hex(), lambda: content)

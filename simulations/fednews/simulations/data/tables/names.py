@@ -50,6 +50,23 @@ ARTICLE_NAMES: Names = {
         url link permalink canonical_url article_url web_url post_url href loc
     """.split(),
 }
+# A server's catalogue may have these too. A column of views is never taken for the popularity
+# unless it is named so, because that figure is published outside the privacy guarantee.
+CATALOGUE_NAMES: Names = {
+    **ARTICLE_NAMES,
+    "summary": "summary description abstract excerpt standfirst teaser dek post_excerpt".split(),
+    "image": """
+        image image_url picture picture_url thumbnail thumbnail_url featured_image photo_url
+        url_to_image image.url
+    """.split(),
+    "embargo": ["embargo", "embargo_until", "embargoed_until"],
+    "pinned_until": ["pinned_until", "pin_until"],
+    "popularity": ["popularity"],
+}
+POPULARITY_NAMES: Names = {
+    "id": [*ARTICLE_NAMES["id"], *ARTICLE_NAMES["url"]],
+    "popularity": "popularity views page_views visits visitors reads clicks count".split(),
+}
 # Inside a nested object, these are the nested thing's own.
 _GENERAL = ("id", "url", "link", "title", "date", "time", "type", "kind", "label")
 

@@ -1,4 +1,4 @@
-"""The catalogue in a device's memory. A new one shares unchanged files with the last."""
+"""The published catalogue, in memory. A new one shares unchanged files with the last."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -50,13 +50,17 @@ class Catalogue:
         self._starts = np.cumsum([0, *(entry.articles for entry in manifest.entries)])
 
         count = self._starts[-1]
-        self.live = np.zeros(count + 1, bool)  # the last is for UNKNOWN
+        self.live = np.zeros(count + 1, bool)  # in these four, the last is for UNKNOWN
         self.published = np.zeros(count + 1, np.int64)
+        self.headlines = np.zeros(count + 1, np.int64)  # see `headline_key`
+        self.categories = np.zeros(count + 1, np.int64)  # see `category_key`
         hashes = np.zeros(count, np.int64)
         for entry, bundle, start in zip(manifest.entries, bundles, self._starts, strict=False):
             rows = slice(start, start + entry.articles)
             self.live[rows] = Bundle.live(entry)
             self.published[rows] = bundle.published
+            self.headlines[rows] = bundle.headlines
+            self.categories[rows] = bundle.categories
             hashes[rows] = bundle.hashes
 
         # An index by id. Its extra last entry is where a search for too small a hash lands.
@@ -87,6 +91,11 @@ class Catalogue:
         file = int(self._starts.searchsorted(row, side="right")) - 1
         return self._bundles[file].article(row - self._starts[file])
 
+    def titles(self, articles: Sequence[str]) -> dict[str, str]:
+        """Return the titles of those of the articles that are listed, by id."""
+        found = zip(articles, self.find(articles).tolist(), strict=True)
+        return {id_: self.article(row).title for id_, row in found if row != UNKNOWN}
+
     def vectors(self, rows: NDArray[np.int64], slots: int) -> ArticleVectors:
         """Return a table of `slots` rows that starts with these. Spare and UNKNOWN are empty."""
         vectors = ArticleVectors.empty(slots, self.dim)
@@ -96,6 +105,18 @@ class Catalogue:
             rows_in_file = rows[places] - self._starts[file]
             vectors.put(places, self._bundles[file].vectors.take(rows_in_file))
         return vectors
+
+    def content(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        """Return the content of these rows: [rows, dim]."""
+        return self.vectors(rows, len(rows)).content()
+
+    def similarity(self, content: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return each row's product with one article's content."""
+        products = [np.zeros(0, np.float32)]  # a manifest may list no file
+        for bundle in self._bundles:
+            vectors = bundle.vectors
+            products.append(np.einsum("ad,d->a", vectors.codes, content) * vectors.steps)
+        return np.concatenate(products)
 
     def publication_times(self, articles: Sequence[str], kept: Kept) -> NDArray[np.int64]:
         """Return when each article was published, or 0 if that is not known."""
