@@ -1,0 +1,55 @@
+/** What the SDK needs of its surroundings, in a browser. node.ts has the same names. */
+
+import { expose } from "comlink";
+import { IndexedDbStorage } from "../store/indexed-db.js";
+import type { Storage } from "../store/storage.js";
+import type { Thread, WorkerName } from "./worker.js";
+
+/** Returns the storage of this name. */
+export function defaultStorage(name: string): Storage {
+  return new IndexedDbStorage(name);
+}
+
+/** Starts a worker. Bundlers find its file only if each is spelled out in just this form. */
+export function startThread(name: WorkerName, onError: (reason: string) => void): Thread {
+  const worker =
+    name === "feed"
+      ? new Worker(new URL("./feed-worker.js", import.meta.url), { type: "module" })
+      : new Worker(new URL("./proof-worker.js", import.meta.url), { type: "module" });
+  worker.addEventListener("error", (event) =>
+    onError(event.message || "its file must come from the page's own origin"),
+  );
+  return { endpoint: worker, stop: () => worker.terminate() };
+}
+
+/** In a worker, answers the calls of the thread that started it. */
+export function serve(service: object): void {
+  expose(service);
+}
+
+/** In a worker, returns the WebAssembly of ONNX Runtime. */
+export async function runtimeBinary(): Promise<Uint8Array> {
+  const url = new URL("./ort-wasm-simd-threaded.wasm", import.meta.url);
+  const response = await fetch(url, { credentials: "same-origin", referrerPolicy: "no-referrer" });
+  if (!response.ok) throw new Error(`${url} has the status ${response.status}`);
+  return new Uint8Array(await response.arrayBuffer());
+}
+
+/** Runs the work while no other tab runs work under this name. A closed tab lets go at once. */
+export async function exclusively<Result>(
+  name: string,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  let hasBegun = false;
+  const begin = () => {
+    hasBegun = true;
+    return work();
+  };
+  try {
+    return await navigator.locks.request(name, begin);
+  } catch (error) {
+    if (hasBegun) throw error;
+    // A browser that denies a site storage denies it locks too, and then tabs share nothing.
+    return work();
+  }
+}
