@@ -82,7 +82,9 @@ def test_damaged_weights_are_refused_even_without_a_checksum(stored):
 
 
 def test_an_interrupted_run_goes_on_to_the_same_end(stored):
+    # As its command did, it names no model, and the default has changed since.
     config = Config.resolve(stored / "run" / "config.toml")
+    config = Config(**config.model_dump(exclude={"model"}))
     rounds = []
     simulate(
         stored / "data",
@@ -115,6 +117,19 @@ def test_a_server_keeps_its_state_and_trains_on_with_its_old_devices(stored, exp
         assert all(together([old, *new]))
         await_status(state, "version", 2)
     assert old.budget.rounds == 2
+
+
+def test_a_server_keeps_its_model_until_it_is_told_to_read_ages(stored):
+    state = State.open(stored / "state")
+    weights = {}
+    for model in (None, "timely"):
+        with serving(state.folder, encoder=str(stored / "encoder"), model=model) as address:
+            old = Client.open(stored / "device-0.db", address, policy=POLICY)
+            old.sync()
+            weights[model] = old._current().model.weights
+            assert len(old.recommend(5)) == 5
+            old.close()
+    assert np.array_equal(weights["timely"][:100], np.append(weights[None][:94], np.zeros(6)))
 
 
 def test_a_nodes_ledger_still_refuses_what_was_spent(stored):

@@ -24,6 +24,7 @@ from fednews.server.service.state import State, fact, set_fact
 from fednews.server.service.versions import Version, is_fixed, next_number
 from fednews.server.text.given_vectors import open_encoder
 from fednews.server.training.learner import Learner
+from fednews.server.training.pooled_sum import PooledSum
 from fednews.server.training.quality import Quality
 from fednews.shared.catalogue import Articles
 from fednews.shared.errors import InputError
@@ -75,7 +76,7 @@ class Trainer:
     def close_round(self, slot: Slot, version: Version) -> None:
         """Step on the round's sums. Its end and its model reach the disk together."""
         with self.state.database.reading() as db:
-            pooled = slot.pooled(db, version.number, len(version.weights) // 4 + COUNTERS)
+            pooled = _sums_for(db, slot, version)
         quality = stepped = None
         if pooled.devices:
             quality = Quality.read(pooled.mean, pooled.noise, self.settings.clip)
@@ -122,6 +123,7 @@ class Trainer:
         model = self.settings.model
         if not old or self.base(old).model == model:
             return
+        old = self._after_open_round(old)
         trained = Recommender.load(self.state.model(old.number), self.settings.device, self.encoder)
         recommender = trained.as_model(model)
         encoded = recommender.news.encode(self._live(), self.progress)
@@ -132,6 +134,17 @@ class Trainer:
             version.add(db, old)
         self._base = version.number, recommender
         log.info("Version %d has version %d's weights, in %s", version.number, old.number, model)
+
+    def _after_open_round(self, version: Version) -> Version:
+        """Close the open round if it has sums for this version, and return the version after it."""
+        with self.state.database.reading() as db:
+            slot = Slot.current(db, self.settings)
+            pooled = _sums_for(db, slot, version)
+        if not pooled.devices:
+            return version
+        self.close_round(slot, version)
+        with self.state.database.reading() as db:
+            return Version.current(db) or version
 
     def _fit(self, replaces: Version | None) -> None:
         settings = self.settings
@@ -225,3 +238,8 @@ class Trainer:
             if not (live := articles.select(db, "standing = 'live'")):
                 raise InputError("the catalogue has no live article")
         return articles.as_columns(live)
+
+
+def _sums_for(db: sqlite3.Connection, slot: Slot, version: Version) -> PooledSum:
+    """Return what devices have sent in this round, for this version of the model."""
+    return slot.pooled(db, version.number, len(version.weights) // 4 + COUNTERS)
