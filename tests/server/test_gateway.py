@@ -63,7 +63,7 @@ def test_bad_tokens_and_messages_are_refused_while_a_round_waits(state, tmp_path
         )
         with stranger._store.writing() as db:  # as if it had enrolled with another server
             db.execute("UPDATE device SET token_hash = x'00'")
-        stranger._token = None
+        stranger._token = stranger._connection.enrolment = None
         assert "token from the operator" in stranger.participate().reason
         twin = Client.open(
             shutil.copy(tmp_path / "device-0.db", tmp_path / "twin.db"), address, None, POLICY
@@ -127,7 +127,7 @@ def test_a_round_runs_over_tls_and_a_wrong_certificate_is_refused(state, tmp_pat
 
 def test_beyond_loopback_a_device_always_uses_tls(tmp_path):
     def is_plain(server):
-        return Client.open(tmp_path / "a.db", server)._connection._credentials is None
+        return Client.open(tmp_path / "a.db", server)._connection._gateway._credentials is None
 
     assert all(map(is_plain, ["127.0.0.1:1", "[::1]:1", "localhost:1"]))
     assert not any(map(is_plain, ["news.example:80", "127.0.0.1.example:1", "192.0.2.1:1"]))

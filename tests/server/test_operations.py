@@ -114,6 +114,14 @@ def test_a_standby_refuses_bad_options_before_it_waits(state):
         serve(state.folder, standby=True, max_history=7)
 
 
+def test_a_new_folder_needs_a_catalogue_or_a_feed_to_follow(tmp_path):
+    endpoint = Endpoint("127.0.0.1:0")
+    with pytest.raises(InputError, match="or a feed to follow"):
+        serve(tmp_path / "new", endpoint=endpoint)
+    with pytest.raises(InputError, match=r"feed\.xml is not a file"):  # so it looked there
+        serve(tmp_path / "new", endpoint=endpoint, follow=tmp_path / "feed.xml")
+
+
 def test_a_restored_server_releases_no_task_twice(state, helper, fednews, tmp_path, monkeypatch):
     monkeypatch.setattr("fednews.server.service.running.VERIFY_SECONDS", 0.1)
     monkeypatch.setattr("fednews.server.service.uploads.store.grace_seconds", lambda _: 0.2)

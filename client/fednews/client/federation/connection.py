@@ -65,6 +65,11 @@ class Connection:
         self._heard_at = 0.0  # when the server itself last gave a notice
         self._heard = pb.Notice()
 
+    @property
+    def has_mirror(self) -> bool:
+        """Whether there is a mirror, so that a feed does not need the server."""
+        return self._mirror is not None
+
     def close(self) -> None:
         """End the calls that are under way."""
         self.closed.set()

@@ -60,9 +60,11 @@ def serve(
             "set public_logs to declare them public, or outside the guarantee"
         )
     if not (Path(folder) / "state.db").exists():  # refuse before anything is written
-        _check(ServiceSettings.resolve(config, **options), ServiceSettings())
-        if not catalogue:
-            raise InputError(f"{folder} is a new state folder, so it needs a catalogue")
+        first = _check(ServiceSettings.resolve(config, **options), ServiceSettings())
+        if not (catalogue or first.follow):
+            raise InputError(
+                f"{folder} is a new state folder, so it needs a catalogue, or a feed to follow"
+            )
     state = State.open(folder, create=True)
     run = Path(start_from) if start_from else None
     if standby:
