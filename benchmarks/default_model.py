@@ -9,6 +9,7 @@ import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from fednews.server.hardware import Hardware
+from fednews.server.models.architecture import architecture
 from fednews.server.recommending.article_table import ArticleTable
 from fednews.server.recommending.device_model import DeviceModel, click_losses
 from fednews.server.training.learner import Learner
@@ -29,7 +30,8 @@ def one_at_a_time(log, publication, weights, clip, device):
     model = DeviceModel(publication.model, publication.epoch).to(device)
     parameters = list(model.parameters())
     vector_to_parameters(torch.tensor(weights, device=device), parameters)
-    examples = Examples.cut(log, publication.epoch.ids, publication.shape, device)
+    parts = architecture(publication.model)
+    examples = Examples.cut(log, publication.epoch.ids, publication.shape, device, parts=parts)
     counts = examples.by_reader.lengths[:LOOPED].tolist()
 
     def run():

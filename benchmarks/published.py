@@ -13,9 +13,9 @@ from fednews.simulations.simulation import simulate
 FROZEN = {"encoder": Config().encoder, "encoder_layers": 0}
 RUNS = [
     *(("central", model, FROZEN | {"epochs": 1}) for model in MODELS),
-    ("private", "attentive", {}),
-    ("local", "attentive", {}),
-    ("central-dp", "attentive", {}),
+    ("private", "timely", {}),
+    ("local", "timely", {}),
+    ("central-dp", "timely", {}),
     ("fedrec", "fedrec", {"rounds": 10}),
     ("efficient-fedrec", "plm-nr", FROZEN | {"rounds": 100}),
     ("private", "nrms", {}),

@@ -29,7 +29,7 @@ class AdaptiveClipping(methods.Method):
     options = ClippingOptions
     reads = ("epsilon", "delta", "clip", "rounds", "sample_rate")
     preset = {"rounds": 20, "sample_rate": 0.2}
-    preset_by_model = {"attentive": {"learning_rate": 0.4}}
+    preset_by_model = {"timely": {"learning_rate": 0.4}}
 
     def start(self, server: ServerSide) -> None:
         """Begin from the option `clip`. The state is kept if the run is cut short."""

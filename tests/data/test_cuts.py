@@ -73,7 +73,7 @@ def test_a_run_records_its_cut_and_is_scored_by_it_later(data, encoder, tmp_path
     config = Config.over(config.model_dump(), None, {"split_at": "2024-03-07 01:00+01:00"})
     told = simulate(folder, tmp_path / "told", config)
     assert told["split_at"] == told["trained_on"]["until"] == "2024-03-07T00:00:00Z"
-    assert "conditional_on" not in told["privacy"]
+    assert "the cut" not in told["privacy"]["conditional_on"]
     assert evaluate(tmp_path / "told", folder)["auc"] == told["metrics"]["auc"]
     again = evaluate(tmp_path / "told", folder, split_at="2024-03-08")
     assert again["impressions"] == found["metrics"]["impressions"]

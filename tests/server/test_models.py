@@ -120,7 +120,7 @@ def test_every_model_learns_the_planted_tastes(planted, encoder, model):
 @pytest.mark.parametrize("model", EVERY[1:], ids=name)
 def test_every_pairing_trains_or_is_refused_with_the_reason(small_data, encoder, tmp_path, model):
     options = {"model": model, "rounds": 1, **SMALL}
-    if model != "timely":  # it has no such layers
+    if model != "attentive":  # it has no such layers
         options["layer_dropout"] = 0.2
     first = untrained(read_split(small_data / "train").articles, exact(encoder, **options), CPU)[0]
     for method, own in [("private", {"min_cohort": 10}), ("central-dp", {})]:
@@ -131,7 +131,7 @@ def test_every_pairing_trains_or_is_refused_with_the_reason(small_data, encoder,
             continue
         report = simulate(small_data, run, config)
         assert 1.9 < report["privacy"]["epsilon"] <= 2
-        reads_ages = model in ("pp-rec", "timely")
+        reads_ages = model == "pp-rec"
         assert ("conditional_on" in report["privacy"]) == (reads_ages or method == "private")
         saved = load_file(run / "weights.safetensors")
         # No reader's own vector is among them.

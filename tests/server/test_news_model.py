@@ -16,7 +16,7 @@ from fednews.shared.errors import InputError
 from fednews.simulations.devices.examples import Examples
 from fednews.simulations.mind import read_split
 from fednews.simulations.scoring.scores import score
-from fednews.simulations.training.fitting import untrained
+from fednews.simulations.training.fitting import floor_of, untrained
 from scenes import CPU, Scene, exact, few_articles
 
 
@@ -46,7 +46,7 @@ def test_an_untrained_model_scores_as_the_floor(log, encoder, layers):
         similar[np.ix_(history[-50:], candidates)].sum(0) / max(1, len(history[-50:]))
         for history, candidates in zip(histories, shown, strict=True)
     ]
-    scores = score(recommender, encoded, log) / recommender.user.FLOOR_GAIN
+    scores = score(floor_of(recommender), encoded, log) / recommender.user.FLOOR_GAIN
     np.testing.assert_allclose(scores, np.concatenate(floor), atol=0.006)  # devices hold bytes
 
 

@@ -229,7 +229,7 @@ def test_encoder_layers_reach_devices_in_new_epochs(data, encoder, tmp_path):
             play(state, clients, number)
             manifests.append(clients[0]._current().names[0])
         assert manifests[0] == manifests[1] != manifests[2]
-        assert not weights_of(clients[0])[94:].any()  # the new vectors hold all that was learnt
+        assert not weights_of(clients[0])[100:].any()  # the new vectors hold all that was learnt
         assert clients[0]._current().catalogue.gather([catalogue[0].id], 1, {}).appeal.any()
 
 

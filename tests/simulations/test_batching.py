@@ -31,7 +31,7 @@ def row(ragged, index, values=None):
 
 def plain_gradient(scene, weights, reader):
     log, epoch, shape = scene.log, scene.learner.publication.epoch, scene.config.shape
-    article_table, model = ArticleTable.held(epoch, CPU.device), DeviceModel("attentive", epoch)
+    article_table, model = ArticleTable.held(epoch, CPU.device), DeviceModel("timely", epoch)
     vector_to_parameters(torch.tensor(weights), model.parameters())
 
     def news(articles):
@@ -47,7 +47,9 @@ def plain_gradient(scene, weights, reader):
     for i in [i for i in own if 0 < labels[i].sum() < len(labels[i])][-shape.impressions :]:
         clicks = list(shown[i][labels[i]][:MAX_CLICKS])
         skips = list(shown[i][~labels[i]][: shape.candidates - len(clicks)])
-        scores = model.user(news(histories[i][-shape.history :]), news(clicks + skips))[0, 0]
+        hours = (log.seconds[i] - log.published[clicks + skips]) // 3600
+        candidates = replace(news(clicks + skips), ages=torch.tensor(hours).float()[None, None])
+        scores = model.user(news(histories[i][-shape.history :]), candidates)[0, 0]
         margins = scores[: len(clicks), None] - scores[len(clicks) :]
         losses.append(-torch.sigmoid(2 * margins).log().mean())
     if not losses:

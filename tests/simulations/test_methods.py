@@ -171,7 +171,7 @@ def test_a_method_chooses_its_papers_model_and_settings_unless_told_otherwise():
         ({"method": "fedrec", "masks": True}, "no secure aggregation"),
         ({"model": "nrms", "encoder_layers": 1}, "no encoder_layers"),
         ({"word_vectors": "glove.txt"}, "takes no word_vectors"),
-        ({"model": "bert"}, "must be one of attentive"),
+        ({"model": "bert"}, "must be one of timely"),
         ({"model": "absent.py:MODEL"}, "cannot load the model"),
         ({"method": "central-dp", "max_participations": 1}, "central-dp does not read it"),
     ],

@@ -65,7 +65,7 @@ def test_it_refuses_what_cuda_would(gpu):
         ("private", {"masks": True, "encoder_layers": 1, "directions": 3}),
         ("private", {"model": "nrms", "rounds": 1}),
         ("central-dp", {"model": "lstur", "local_steps": 2, "sample_rate": 0.1}),
-        *(("central", {"model": model}) for model in MODELS if model != "attentive"),
+        *(("central", {"model": model}) for model in MODELS if model != "timely"),
     ],
     ids=lambda value: value if isinstance(value, str) else value.get("model", len(value)),
 )

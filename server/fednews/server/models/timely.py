@@ -18,14 +18,14 @@ KNOTS = 6
 class TimelyUser(AttentiveUser):
     """The attentive user model, plus a fixed prior and a learnt bias that depend on age.
 
-    The prior is nearly flat for PRIOR_HOURS, so that tastes choose among today's articles. Then it
-    falls by the same amount each time that the age doubles. The bias starts at zero, like the other
-    weights. A candidate with a negative age, which stands for unknown, gets neither.
+    The prior is nearly flat for a day, so that tastes choose among today's articles. Past
+    PRIOR_HOURS it falls by about the same amount each time that the age doubles. The bias starts at
+    zero, like the other weights. A candidate with a negative age, which is unknown, gets neither.
     """
 
     AGE_GAIN = 2.0
     PRIOR_GAIN = 0.3
-    PRIOR_HOURS = 36.0
+    PRIOR_HOURS = 72.0
 
     def __init__(self, dim: int) -> None:
         super().__init__(dim)
