@@ -97,7 +97,9 @@ def test_an_interrupted_run_goes_on_to_the_same_end(stored):
     np.testing.assert_allclose(resumed, whole, atol=1e-3)
 
 
-def test_a_readers_store_keeps_its_clicks_its_feed_and_its_charges(stored, expected):
+def test_a_readers_store_keeps_its_clicks_its_feed_and_its_charges(stored, expected, monkeypatch):
+    # That release let even a short history choose every place.
+    monkeypatch.setattr("fednews.shared.gateway.ranking.PERCENT_A_CLICK", 100)
     for _ in range(2):  # as it is upgraded, and after that
         with Client.open(stored / "device-0.db", policy=Policy(retention_days=1e6)) as client:
             assert client.clicks == expected["clicks"]

@@ -43,7 +43,7 @@ def test_a_device_holds_only_what_it_recalled_and_its_interests_steer_the_next(s
         assert client.recommend() == []
         client.recall(personal=False)
         first = client.recommend(1000)
-        assert (len(first), client.budget.recalls) == (400, 0)
+        assert (len(client._current().catalogue.newest), client.budget.recalls) == (400, 0)
         client.record(first[:5], first[:1])
         client.record(first[5:9], first[5:6])
         before = vector_of(client)
@@ -55,7 +55,7 @@ def test_a_device_holds_only_what_it_recalled_and_its_interests_steer_the_next(s
         whole.record(client.clicks, client.clicks)
         recalled = client.recommend(1000)
         exact = whole.recommend(100, diversity=0, among=10_000)
-        assert len(set(exact) & set(recalled)) > 35  # 15 by chance
+        assert len({a.title for a in exact} & {a.title for a in recalled}) > 35  # 15 by chance
 
         articles.retire(state, [article.id for article in recalled])
         wait_until(

@@ -87,10 +87,11 @@ def test_the_feed_adapts_skips_what_was_read_and_works_offline(state, client, tm
     client.record(liked, liked)
     with Client.open(tmp_path / "device.db") as offline:
         feed = offline.recommend(10, diversity=0, among=10_000)
-        assert feed[0].id == "reprint"
-        assert {a.id for a in offline.recommend(1000, among=everything[:900] + liked)} == {
-            a.id for a in everything[:900] if a not in liked
-        }
+        assert feed[0].reason.title == liked[0].title
+        assert not offline.recommend(1, among=["reprint"])
+        assert sorted(a.title for a in offline.recommend(1000, among=everything[:900] + liked)) == (
+            sorted({a.title for a in everything[:900]} - {liked[0].title})
+        )
         varied = offline.recommend(10, diversity=0.9, among=10_000)
 
     def likeness(articles):

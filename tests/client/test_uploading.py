@@ -143,7 +143,13 @@ def test_with_clicks_with_none_and_with_no_budget_a_device_does_the_same(
         traces.append((writes, sizes, budget.rounds, budget.windows, budget.uploads))
     assert carried == [True, False, False]
     assert traces[0] == traces[1] == traces[2]
-    assert sum(rows for _, rows in traces[0][0]) == 3
+    # The charge is one transaction. The other, once the upload has left, stores the last sync.
+    writes = traces[0][0]
+    second = writes.index(("BEGIN IMMEDIATE", 0), 1)
+    assert sum(rows for _, rows in writes[:second]) == 3
+    assert [sql.split()[:4] for sql, _ in writes[second + 1 :]] == [
+        ["UPDATE", "device", "SET", "synced"]
+    ]
 
 
 def test_an_upload_leaves_on_time_even_if_the_work_on_clicks_overruns(reader, monkeypatch):

@@ -13,7 +13,7 @@ from fednews.simulations.data.tables.times import parse_times
 
 EXTRA = "extra."  # in front of the name of each column that holds an extra field
 _EXTRA_COLUMN = re.compile(r"extra[._: -]+(.+)", re.IGNORECASE)
-_THOUSANDS = r"^[1-9]\d{0,2}([.,]\d{3})+$"
+_GROUPED = r"^[1-9]\d{0,2}([.,]\d{3})+$"
 
 
 def with_catalogue_columns(table: Table, rows: pl.DataFrame, date_order: str) -> pl.DataFrame:
@@ -24,7 +24,7 @@ def with_catalogue_columns(table: Table, rows: pl.DataFrame, date_order: str) ->
     columns = {role: column for role in CATALOGUE_ROLES if (column := table.find(role))}
     for column in table.header:
         if match := _EXTRA_COLUMN.fullmatch(column):
-            columns.setdefault(EXTRA + match[1], column)
+            columns.setdefault(EXTRA + match[1].lower(), column)
     lists = [role for role in columns if role in ("summary", "image") or role.startswith(EXTRA)]
     found = table.take(columns, lists=lists)
     rows = rows.join(found, on="line", maintain_order="left")
@@ -45,11 +45,14 @@ def with_catalogue_columns(table: Table, rows: pl.DataFrame, date_order: str) ->
 def with_figures(file: TextFile, rows: pl.DataFrame) -> pl.DataFrame:
     """Read the column `popularity` as numbers of 0 or more. Anything else is missing."""
     given = rows["popularity"]
-    texts = given.cast(pl.String).str.replace_all(r"[\s'’]", "").replace("", None)
-    marked = texts.filter(texts.str.contains("[.,]"))
-    if given.dtype == pl.String and len(marked) and marked.str.contains(_THOUSANDS).all():
-        file.account.note(f"in the popularity, {marked[0]} was read as a whole number")
-        texts = texts.str.replace_all("[.,]", "")
+    texts = given.cast(pl.String).str.normalize("NFKC")
+    texts = texts.str.replace_all(r"[\s'’]", "").replace("", None)
+    for mark in ",.":
+        marked = texts.filter(texts.str.contains(mark, literal=True))
+        # The mark sets off thousands if it could do so in every figure that has it.
+        if given.dtype == pl.String and len(marked) and marked.str.contains(_GROUPED).all():
+            file.account.note(f"in a figure like {marked[0]}, {mark!r} was taken to mark thousands")
+            texts = texts.str.replace_all(mark, "", literal=True)
     numbers = texts.str.replace(",", ".").cast(pl.Float64, strict=False)
     figures = pl.select(pl.when(numbers.is_finite() & (numbers >= 0)).then(numbers)).to_series()
     unread = rows.select("line", text=given).filter(figures.is_null() & texts.is_not_null())
