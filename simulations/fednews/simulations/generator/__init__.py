@@ -1,5 +1,6 @@
-"""Invented logs in MIND's format, for trying fednews without real data."""
+"""Invented logs in MIND's format, and invented catalogues, for trying fednews without real data."""
 
+from fednews.simulations.generator.catalogue import recent_articles
 from fednews.simulations.generator.logs import demo_data, generate
 
-__all__ = ["demo_data", "generate"]
+__all__ = ["demo_data", "generate", "recent_articles"]

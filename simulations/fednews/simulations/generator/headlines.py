@@ -1,79 +1,61 @@
-"""The words of generated headlines, and the tastes planted in them."""
+"""Writing articles' headlines and summaries, so that no headline is used twice."""
 
-# category -> topic -> subjects
-SUBJECTS = {
-    "sports": {
-        "football": ["the football cup final", "penalty shoot-outs", "football transfers"],
-        "tennis": ["the tennis open", "clay-court tennis", "doubles tennis rankings"],
-        "cycling": ["the mountain cycling stage", "track cycling records", "bicycle racing teams"],
-    },
-    "finance": {
-        "markets": ["falling share prices", "bond yields", "the stock market rally"],
-        "housing": ["mortgage rates", "rising rents", "house prices"],
-        "pensions": ["pension funds", "retirement savings", "the state pension age"],
-    },
-    "food": {
-        "baking": ["sourdough bread", "baking apple pie", "homemade pastry"],
-        "dining": ["new noodle restaurants", "street food stalls", "restaurant tasting menus"],
-        "drinks": ["cold-brew coffee", "craft cider", "loose-leaf tea"],
-    },
-    "health": {
-        "sleep": ["sleep and insomnia", "afternoon naps", "treatments for snoring"],
-        "fitness": ["strength training", "daily exercise", "stretching for back pain"],
-        "medicine": ["flu vaccines", "hospital waiting lists", "blood pressure pills"],
-    },
-    "science": {
-        "space": ["the next moon landing", "a distant comet", "space telescopes"],
-        "wildlife": ["migrating whales", "wild beavers", "nesting seabirds"],
-        "computing": ["quantum computers", "faster microchips", "warehouse robots"],
-    },
-    "travel": {
-        "rail": ["overnight trains", "scenic railway journeys", "cheap rail passes"],
-        "islands": ["island holidays", "quiet beach resorts", "ferry cruises"],
-        "hiking": ["long hiking trails", "wild camping trips", "alpine walking tours"],
-    },
-    "culture": {
-        "film": ["the film festival", "summer movie sequels", "independent cinemas"],
-        "music": ["the jazz revival", "stadium rock concerts", "vinyl albums"],
-        "books": ["crime novels", "the poetry prize", "second-hand bookshops"],
-    },
-    "weather": {
-        "storms": ["coastal storms", "gale warnings", "thunder and hail"],
-        "heat": ["the summer heatwave", "the long drought", "record temperatures"],
-        "snow": ["heavy snowfall", "black ice and frost", "the coming blizzard"],
-    },
-}
+import itertools
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-# Each wording with its appeal to every reader. Similarity to a history cannot find this.
-WORDINGS = {
-    "The surprising secret behind {}": 1.0,
-    "Five mistakes everyone makes about {}": 0.9,
-    "You may be wrong about {}, and here is why": 0.7,
-    "In pictures: an astonishing year for {}": 0.5,
-    "What comes next for {}?": 0.2,
-    "A beginner's guide to {}": 0.0,
-    "Readers share their views on {}": -0.2,
-    "Opinion: we need to talk about {}": -0.3,
-    "Survey finds little change in {}": -0.7,
-    "Committee delays its annual report on {}": -1.0,
-    "Officials publish revised figures on {}": -1.1,
-}
+from fednews.simulations.generator.tones import TONES, Tone
+from fednews.simulations.generator.topics import CATEGORIES, TOPICS, Topic
 
-# What may stand before a headline. It has no effect on clicks.
+# What stands before a headline. A large catalogue needs them, once all the plain ones are used.
 KICKERS = [
     "",
     *(f"{region} edition: " for region in ("North", "South", "East", "West", "City", "Valley")),
     *(f"{time} briefing: " for time in ("Morning", "Midday", "Evening", "Weekend")),
 ]
 
-# Readers of a category also click its companion, which their history does not show.
-COMPANIONS = {
-    "sports": "weather",
-    "weather": "travel",
-    "travel": "food",
-    "food": "health",
-    "health": "science",
-    "science": "finance",
-    "finance": "culture",
-    "culture": "sports",
-}
+
+@dataclass(frozen=True)
+class Story:
+    """The texts of one article."""
+
+    title: str
+    summary: str
+    phrase: str  # the words of the title that name its subject
+
+
+class Newsroom:
+    """Writes stories, each with a title of its own. There are enough for 100,000 random ones."""
+
+    def __init__(self, seed: int) -> None:
+        self._draws = random.Random(seed)
+        self._unused: dict[tuple[int, int, int], Iterator[Story]] = {}
+
+    def write(self, topic: int, subject: int, tone: int) -> Story:
+        """Return a new story. The arguments are places in TOPICS, in its subjects and in TONES."""
+        kind = (topic, subject, tone)
+        if kind not in self._unused:
+            self._unused[kind] = self._stories(TOPICS[topic], subject, TONES[tone])
+        return next(self._unused[kind])
+
+    def _stories(self, topic: Topic, subject: int, tone: Tone) -> Iterator[Story]:
+        """Yield every story of one kind once, in a random order, and the plain ones first."""
+        category = CATEGORIES[topic.category]
+        pairs = list(itertools.product(topic.phrases(subject), tone.headlines))
+        self._draws.shuffle(pairs)
+        for kicker, (phrase, headline) in itertools.product(KICKERS, pairs):
+            words = {"subject": phrase, "experts": category.experts, "public": category.public}
+            words |= {_capitalised(gap): _capitalised(text) for gap, text in words.items()}
+            remark = self._draws.choice(topic.remarks)
+            closing = self._draws.choice(tone.closings).format_map(words)
+            yield Story(
+                title=kicker + headline.format_map(words),
+                summary=f"{remark} {closing}",
+                phrase=words["Subject" if "{Subject}" in headline else "subject"],
+            )
+
+
+def _capitalised(text: str) -> str:
+    """Return the text with a capital first letter. Unlike `str.capitalize`, it keeps the others."""
+    return text[0].upper() + text[1:]

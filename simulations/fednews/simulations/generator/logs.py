@@ -14,19 +14,20 @@ from fednews.shared.progress import Progress, silent
 from fednews.shared.storage.atomic import atomic_folder, require_vacant
 from fednews.shared.storage.cache import cache_folder
 from fednews.shared.vector_file import NamedVectors
-from fednews.simulations.generator.headlines import COMPANIONS, KICKERS, SUBJECTS, WORDINGS
+from fednews.simulations.generator.headlines import KICKERS, Newsroom
 from fednews.simulations.generator.mind_writer import append, joined, labelled, times, write_vectors
+from fednews.simulations.generator.tones import TONES
+from fednews.simulations.generator.topics import CATEGORIES, SUBJECTS_PER_TOPIC, TOPICS
 
 MAX_READERS = 5_000_000
 MAX_DAYS = 365
 TRAIN_HOURS = 5 * 24
 LIVE = 400  # articles that can be shown in one hour
-_SUBJECTS_PER_TOPIC = 3
 _START = datetime(2024, 3, 4)
-_TOPICS = [(category, topic) for category, topics in SUBJECTS.items() for topic in topics]
-# Each topic's category, and that category's companion, as places in SUBJECTS.
-_CATEGORY = np.array([list(SUBJECTS).index(category) for category, _ in _TOPICS])
-_COMPANION = np.array([list(SUBJECTS).index(COMPANIONS[category]) for category, _ in _TOPICS])
+# Each topic's category, and that category's companion, as places in CATEGORIES.
+_NAMES = list(CATEGORIES)
+_CATEGORY = np.array([_NAMES.index(topic.category) for topic in TOPICS])
+_COMPANION = np.array([_NAMES.index(CATEGORIES[topic.category].companion) for topic in TOPICS])
 
 Integers = NDArray[np.int64]
 
@@ -80,7 +81,7 @@ def generate(
 
 def demo_data(readers: int) -> Path:
     """Return a generated data folder, which is kept in the cache."""
-    folder = cache_folder() / f"generated-1-{readers}"
+    folder = cache_folder() / f"generated-2-{readers}"
     if not folder.exists():
         generate(folder, readers)
     return folder
@@ -101,25 +102,25 @@ class _News:
     def invent(cls, count: int, hours: int, rng: np.random.Generator) -> "_News":
         """Draw `count` articles for a log that lasts `hours`."""
         archive = count // 3
-        topic = np.arange(count) % len(_TOPICS)
-        wording = rng.integers(len(WORDINGS), size=count)
-        wordings = list(WORDINGS)
-        choices = rng.integers([len(KICKERS), _SUBJECTS_PER_TOPIC], size=(count, 2))
+        topic = np.arange(count) % len(TOPICS)
+        tone = rng.integers(len(TONES), size=count)
+        # The first column only seeds the wording, which so takes no other draw from the log's.
+        choices = rng.integers([len(KICKERS), SUBJECTS_PER_TOPIC], size=(count, 2))
+        newsroom = Newsroom(seed=int(choices[:, 0].sum()))
         rows = []
-        for i, (kicker, subject) in enumerate(choices):
-            category, name = _TOPICS[topic[i]]
-            about = SUBJECTS[category][name][subject]
-            title = KICKERS[kicker] + wordings[wording[i]].format(about)
+        for i, subject in enumerate(choices[:, 1]):
+            story = newsroom.write(topic[i], subject, tone[i])
             entity = {
-                "WikidataId": f"Q{_SUBJECTS_PER_TOPIC * topic[i] + subject}",
-                "SurfaceForms": [about],
-                "OccurrenceOffsets": [title.index(about)],
+                "WikidataId": f"Q{SUBJECTS_PER_TOPIC * topic[i] + subject}",
+                "SurfaceForms": [story.phrase],
+                "OccurrenceOffsets": [story.title.index(story.phrase)],
             }
-            entities = json.dumps([entity])
-            rows.append((f"N{i + 1}", category, name, title, f"On {about}.", "", entities, "[]"))
+            about = TOPICS[topic[i]]
+            texts = (about.category, about.name, story.title, story.summary)
+            rows.append((f"N{i + 1}", *texts, "", json.dumps([entity]), "[]"))
         published = rng.uniform(-36, hours, count)
         published[:archive] = -1000
-        appeal = np.array(list(WORDINGS.values()))[wording] + rng.normal(0, 0.5, count)
+        appeal = np.array([each.appeal for each in TONES])[tone] + rng.normal(0, 0.5, count)
         lifetime = rng.lognormal(1.5, 0.5, count)
         return cls(
             table=pl.DataFrame(rows, orient="row"),
@@ -151,7 +152,7 @@ class _Audience:
     @classmethod
     def invent(cls, count: int, news: _News, rng: np.random.Generator) -> "_Audience":
         """Draw `count` readers, whose histories are mostly of their two favourite topics."""
-        topics = len(_TOPICS)
+        topics = len(TOPICS)
         favourites = rng.integers(topics, size=(count, 2))
         lengths = rng.lognormal(2.95, 1.05, count).clip(max=800).astype(np.int64)
         lengths[rng.random(count) < 0.02] = 0
@@ -231,7 +232,7 @@ def _draw_clicks(
 def _entity_vectors() -> NamedVectors:
     """Return an entity's vector for each subject, near the others of its topic."""
     rng = np.random.default_rng(0)
-    topics = rng.normal(0, 0.05, (len(_TOPICS), 1, 100))
-    subjects = topics + rng.normal(0, 0.03, (len(_TOPICS), _SUBJECTS_PER_TOPIC, 100))
+    topics = rng.normal(0, 0.05, (len(TOPICS), 1, 100))
+    subjects = topics + rng.normal(0, 0.03, (len(TOPICS), SUBJECTS_PER_TOPIC, 100))
     table = subjects.reshape(-1, 100)
     return {f"Q{number}": number for number in range(len(table))}, table.astype(np.float32)
