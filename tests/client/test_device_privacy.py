@@ -81,10 +81,10 @@ def test_requests_are_the_same_with_any_clicks_none_or_a_graph_that_fails_on_the
     assert all(relay.sent == relays[0].sent for relay in relays)
     assert frames(relays[0]) == 5
     assert "Gather" not in capfd.readouterr().err
-    # Three devices clipped what the graph gave them, and three sent zeros.
+    # Two devices clipped what the graph gave them. With no click, or too many, they sent zeros.
     [total] = cohort_totals(state)
     clip = 0.7 * math.hypot(1, COUNTER_SHARE)
-    np.testing.assert_allclose(total, 3 * clip / math.sqrt(len(total)), rtol=1e-4)
+    np.testing.assert_allclose(total, 2 * clip / math.sqrt(len(total)), rtol=1e-4)
 
 
 def test_the_sum_is_of_devices_vectors_but_not_of_late_or_erased_ones(state, monkeypatch):
