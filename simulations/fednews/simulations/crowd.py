@@ -1,4 +1,4 @@
-"""Real SDK devices that hold a log's readers: each has its own store, keys and connections."""
+"""Real SDK devices for simulated readers: each has its own store, keys and connections."""
 
 import random
 import threading
@@ -10,10 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from fednews.client import Client
+from fednews.client import Article, Client
 from fednews.simulations.log import Log
 
 Impressions = list[tuple[list[str], list[str]]]  # the ids that were shown, and those clicked
+# How invented readers behave.
+FAVOURITE_CATEGORIES = 2
+LISTS_BROWSED = 6
+LIST_LENGTH = 12
+FLOCKING = 0.8  # the share of them that open a big story
 
 
 def impressions_of(log: Log, readers: Sequence[int]) -> Iterator[Impressions]:
@@ -39,6 +44,7 @@ class Crowd:
             Client.open(folder / f"device-{i}.db", server, token, **options)
             for i, token in enumerate(tokens)
         ]
+        self._draws = random.Random(0)
 
     def read(self, log: Log, readers: Sequence[int]) -> None:
         """Sync each device, and record on it the impressions of its reader in `readers`."""
@@ -50,6 +56,27 @@ class Crowd:
 
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(fill, self.clients, impressions_of(log, readers)))
+
+    def browse(self, articles: Sequence[Article]) -> None:
+        """Sync each device, and invent its history: random lists, with clicks on two categories."""
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(Client.sync, self.clients))
+        categories = sorted({article.category for article in articles})
+        for client in self.clients:
+            favourites = self._draws.choices(categories, k=FAVOURITE_CATEGORIES)
+            for _ in range(LISTS_BROWSED):
+                shown = self._draws.sample(articles, min(LIST_LENGTH, len(articles)))
+                client.record(shown, [each for each in shown if each.category in favourites])
+
+    def flock_to(self, story: Article) -> None:
+        """Have most readers open one story, as if by a link that is being passed around."""
+        for client in self._draws.sample(self.clients, round(FLOCKING * len(self.clients))):
+            client.record([story], [story])
+
+    def start(self, every: float) -> None:
+        """Have every device sync and take part in the background, until `close`."""
+        for client in self.clients:
+            client.start(every)
 
     def participate(self, wait: float = 60.0, spread: float = 0.0) -> Counter[str]:
         """Have every device ask once, within `spread` seconds, and count what came of it."""
@@ -68,5 +95,6 @@ class Crowd:
 
     def close(self) -> None:
         """Close every device's store and connection."""
-        for client in self.clients:
-            client.close()
+        # Side by side, because each waits for its background thread.
+        with ThreadPoolExecutor(32) as pool:
+            list(pool.map(Client.close, self.clients))
