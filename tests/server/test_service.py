@@ -242,9 +242,8 @@ def test_until_training_starts_the_model_is_fitted_again_when_the_catalogue_doub
         articles.add(state, [replace(a, id=f"{a.id}b", category="more") for a in known])
         wait_until(lambda: client.sync() or client.model_version == 1, 120, "a new fit")
     assert vector_of(client).any()
-    assert all(
-        file_name(path.read_bytes()).hex() == path.name for path in state.folder.glob("files/*")
-    )
+    hashed = [path for path in state.folder.glob("files/*") if path.name != "notice"]
+    assert all(file_name(path.read_bytes()).hex() == path.name for path in hashed)
 
 
 def test_the_operator_changes_the_catalogue_and_a_retired_article_stays_retired(

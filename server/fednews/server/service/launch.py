@@ -6,11 +6,11 @@ import secrets
 import sqlite3
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import AcquireReturnProxy, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from fednews.server.service import articles, notice_files
 from fednews.server.service.endpoint import Endpoint, allow_many_connections
@@ -103,14 +103,14 @@ def serve(
         asyncio.run(main())
 
 
-def _take_lock(state: State) -> AcquireReturnProxy:
+def _take_lock(state: State) -> AbstractContextManager[object]:
     try:
         return FileLock(state.lock).acquire(timeout=1)  # a status command holds it for a moment
     except Timeout as error:
         raise InputError(f"another server is running in {state.folder}") from error
 
 
-def _wait_for_lock(state: State, stop: threading.Event) -> AcquireReturnProxy | None:
+def _wait_for_lock(state: State, stop: threading.Event) -> AbstractContextManager[object] | None:
     """Return the folder's lock once it is free, or None if `stop` is set first."""
     while not stop.is_set():
         with suppress(Timeout):
