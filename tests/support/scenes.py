@@ -69,6 +69,7 @@ class Scene:
 
 def emptied(log, reader):
     """The neighbouring log, in which one reader is on the roster but has no data."""
+    log = replace(log, publication_times=log.published)  # they are public, and held fixed
     return log.select(log.reader != reader).with_roster(log.reader_ids)
 
 
