@@ -144,12 +144,9 @@ class _Shortlist:
     def vector(self, candidate: int) -> Floats:
         """Return the content of any candidate: [dim]."""
         place = self._places.get(candidate)
-        vector: Floats
         if place is None:
-            [vector] = self._content(np.array([candidate]))
-        else:
-            vector = self._vectors[place]
-        return vector
+            return self._content(np.array([candidate])).ravel()
+        return np.asarray(self._vectors[place])
 
     def note(self, candidate: int) -> None:
         """Take into account that the candidate is now in the feed."""

@@ -113,6 +113,8 @@ class Publisher:
         with self._state.database.reading() as db:
             summed = windows.last_summed(db, settings)
             if not summed:
+                self._trends_sources = None
+                self._trends_name = b""
                 return b""
             sources = summed, fact(db, "revision")
             if sources == self._trends_sources:
