@@ -12,13 +12,12 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from fednews.client import Article, InputError, StorageError
-from fednews.server.service import articles, roster, troubles
+from fednews.server.service import articles, roster, running, troubles
 from fednews.server.service.endpoint import Endpoint
 from fednews.server.service.publishing.publisher import Publisher
 from fednews.server.service.publishing.trainer import Trainer
 from fednews.server.service.rounds import schedule, turns, windows
 from fednews.server.service.rounds.schedule import Slot, begin_cohort
-from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State, stored_settings
 from fednews.server.service.status import status
 from fednews.shared.gateway.calls import SERVICE
@@ -77,7 +76,7 @@ def test_a_window_may_close_with_no_article_in_circulation(state, left):
     ("owner", "step", "job"),
     [
         (windows, "trends_file", "Publishing trends"),
-        (ServiceSettings, "trending_plan", "Trending"),
+        (running, "window_call", "Trending"),
         (Publisher, "_manifest", "Publishing"),
         (Trainer, "close_round", "Training"),
     ],

@@ -95,10 +95,10 @@ def test_weights_are_equal_without_noise(both, data):
 
 @pytest.mark.slow
 def test_uploads_give_the_same_weights_and_trends(both, data):
-    runs = both(data, aggregation="helper", availability="visits", seed=0, rounds=2, epsilon=20)
+    runs = both(data, aggregation="helper", availability="visits", epsilon=math.inf, rounds=2)
     by_flower, in_process = map(trained_weights, runs)
     assert np.abs(in_process).max() > 0.01
-    np.testing.assert_allclose(by_flower, in_process, atol=2e-3)
+    np.testing.assert_allclose(by_flower, in_process, atol=3e-3)  # each device rounds at random
     replays = [report_of(run)["replay"] for run in runs]
     assert replays[0]["uploads"] == replays[1]["uploads"] > 50
     assert replays[0]["auc"] == pytest.approx(replays[1]["auc"], abs=0.01)
