@@ -15,7 +15,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
-from fednews.client import Client, InputError
+from fednews.client import InputError
 from fednews.server.service import articles, roster
 from fednews.server.service.endpoint import Endpoint
 from fednews.server.service.rounds.schedule import Slot, begin_cohort
@@ -33,6 +33,7 @@ from gateway_scenes import (
     await_status,
     browse,
     cohort_totals,
+    device,
     devices,
     together,
     vector_of,
@@ -157,9 +158,9 @@ def test_invitations_are_paced_across_the_horizon(state, fednews):
         assert "no round is open" in clients[0].participate().reason
     facts = status(state)
     assert facts["training"].startswith("round 2 opens at")
-    # Half of the expected devices came, so at this pace their turns last for two rounds of four.
+    # Each device has its second and last turn two rounds after its first.
     days = (datetime.fromisoformat(facts["budgets_run_out"]).timestamp() - time.time()) / 86_400
-    assert days == pytest.approx(1, abs=0.01)
+    assert days == pytest.approx(2, abs=0.01)
     settings, identity = ServiceSettings(rounds=4, max_participations=2), bytes(32)
     roster.enrol(state, roster.issue_tokens(state, 1)[0], identity)
     turns = []
@@ -293,14 +294,14 @@ def test_a_later_install_trains_after_the_horizon_and_the_plan_may_change(state)
         play(state, first, 0)
         await_round(first[0], 1)
         assert not any(together(first, wait=1))  # a whole budget went into one round
-        play(state, devices(state, address), 1)
+        play(state, [device(state, address, f"second-{i}") for i in range(6)], 1)
     assert status(state)["version"] == 2
 
     # The operator asks for more. Only the ledgers of the devices that have it say yes.
     with serving(state.folder, rounds=4, epsilon=1.5) as address:
-        spent = [Client.open(each._store.path, address, policy=POLICY) for each in first]
+        spent = devices(state, address)
         assert not any(together(spent, wait=1))
-        later = devices(state, address)
+        later = [device(state, address, f"third-{i}") for i in range(6)]
         play(state, later, 2)
     assert status(state)["version"] == 3
     assert later[0].budget.spent < 1 < spent[0].budget.spent <= 2
