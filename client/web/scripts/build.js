@@ -1,5 +1,6 @@
 /** Builds dist/browser and dist/node. Each holds all that it needs, so the package has no dependency. */
 
+import { createHash } from "node:crypto";
 import { copyFile, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { build } from "esbuild";
 
@@ -51,9 +52,11 @@ async function licences(files) {
 }
 
 await rm("dist", { recursive: true, force: true });
+const runtimeHash = createHash("sha256").update(await readFile(`${RUNTIME}/${RUNTIME_BINARY}`));
 const inBrowser = await bundle(`./${RUNTIME_SCRIPT}`, {
   entryPoints: [...ENTRIES, "src/element.ts"],
   outdir: "dist/browser",
+  define: { RUNTIME_HASH: `"sha256-${runtimeHash.digest("base64")}"` },
 });
 const inNode = await bundle(`../browser/${RUNTIME_SCRIPT}`, {
   entryPoints: ENTRIES,

@@ -5,7 +5,7 @@ import type { Change } from "../changes.js";
 import { Client } from "../client.js";
 import { InputError } from "../errors.js";
 import type { ClientOptions } from "../options.js";
-import { waitAtMost } from "../time.js";
+import { now, waitAtMost } from "../time.js";
 import { part, STYLE, storyCard } from "./story-card.js";
 import { VisibleList } from "./visible-list.js";
 
@@ -14,6 +14,8 @@ const UNAVAILABLE = "The news cannot be loaded just now.";
 const NOTHING_LEFT = "There are no more stories here.";
 // A link is followed once its click is stored, or after this long if the storage hangs.
 const CLICK_SECONDS = 1;
+// A list from a catalogue that is older than this gives way to the next one that arrives.
+const FRESH_SECONDS = 120;
 
 /** A started client, which all elements with the same settings share for the life of the page. */
 interface SharedClient {
@@ -33,6 +35,7 @@ export class FeedElement extends HTMLElement {
   #visible: VisibleList | undefined;
   #connection = new AbortController();
   #refreshes = 0;
+  #isStale = false;
 
   constructor() {
     super();
@@ -50,7 +53,7 @@ export class FeedElement extends HTMLElement {
     return this.#open().then(({ client }) => client);
   }
 
-  /** Ranks again, and shows the result. A list never changes under a reader by itself. */
+  /** Ranks again, and shows the result. */
   async refresh(): Promise<void> {
     const shared = this.#shared;
     if (!shared) return;
@@ -59,6 +62,7 @@ export class FeedElement extends HTMLElement {
     try {
       const count = Number(this.getAttribute("count") ?? 10);
       const category = this.getAttribute("category") ?? undefined;
+      const lastSync = await client.lastSync();
       const like = this.getAttribute("similar-to");
       const feed = await (like
         ? client.similar(like, count)
@@ -66,6 +70,7 @@ export class FeedElement extends HTMLElement {
       const isSynced = feed.length > 0 || (await client.modelVersion()) !== undefined;
       if (refresh !== this.#refreshes) return; // a later one has begun
       this.#show(client, feed);
+      this.#isStale = lastSync !== undefined && now() - Number(lastSync) / 1000 > FRESH_SECONDS;
       if (feed.length) this.#status.textContent = "";
       else if (isSynced) this.#status.textContent = NOTHING_LEFT;
       else this.#status.textContent = shared.hasFailed ? UNAVAILABLE : LOADING;
@@ -133,8 +138,8 @@ export class FeedElement extends HTMLElement {
   }
 
   #onChange(what: Change): void {
-    const isEmpty = this.#list.childElementCount === 0;
-    if (what === "erased" || what === "blocked" || (what === "feed" && isEmpty))
+    const wantsNews = this.#isStale || this.#list.childElementCount === 0;
+    if (what === "erased" || what === "blocked" || (what === "feed" && wantsNews))
       void this.refresh();
   }
 
@@ -163,6 +168,7 @@ export class FeedElement extends HTMLElement {
       event.button === 0 && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
     if (isForThisTab) event.preventDefault();
     if (event.detail > 1) return; // the second half of a double click
+    this.#isStale = false; // the list must not move under a reader who is using it
     const storing = visible.click(article).catch((error) => this.#tell("fednews-error", error));
     await waitAtMost(CLICK_SECONDS, storing);
     if (isForThisTab && this.#tell("fednews-open", article) && article.url) {

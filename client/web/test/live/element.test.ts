@@ -97,6 +97,22 @@ test("markup stays text, a script's address is no link, and the page can style i
   expect(colour).toBe("rgb(1, 2, 3)");
 });
 
+test("a reader who returns after a while gets the news that has come since", async () => {
+  const context = await newBrowser();
+  const earlier = await site.tab(context);
+  await earlier.clock.setSystemTime(Date.now() - 600_000);
+  await earlier.evaluate(() => client.sync());
+  await earlier.clock.setSystemTime(Date.now());
+  await earlier.close();
+  await python("add", "overnight", { title: "Overnight news" });
+
+  const gate = site.holdLeader();
+  const page = await visit(context);
+  await expect.poll(() => titles(page).count()).toBe(10);
+  gate.open();
+  await expect.poll(() => titles(page).allTextContents()).toContain("Overnight news");
+});
+
 test("a first visit with no server says so in plain words", async () => {
   site.isLeaderDown = true;
   const page = await visit(await newBrowser());

@@ -137,6 +137,7 @@ test("of four tabs, one takes each tick, and all hear of every change", async ()
   const others = await Promise.all([1, 2, 3].map(() => site.tab(first.context(), options)));
   await others[0].evaluate("heard = new Set(); client.onChange(({ what }) => heard.add(what)); 0");
   await Promise.all(others.map((tab) => tab.evaluate(() => client.ready())));
+  expect(site.visits.filter((path) => path.endsWith(".wasm"))).toHaveLength(1);
   const began = Date.now() / 1000;
   await Promise.all(
     [first, ...others].map((tab) => tab.evaluate(() => client.start({ every: 2 }))),

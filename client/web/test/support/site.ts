@@ -68,6 +68,7 @@ export class Site {
   isLeaderDown = false;
   hasRuntime = true;
   readonly #counterpart: Counterpart;
+  #gate: Promise<void> = Promise.resolve();
   readonly #stops: (() => void)[] = [];
 
   constructor(counterpart: Counterpart) {
@@ -82,6 +83,15 @@ export class Site {
 
   stop(): void {
     for (const stop of this.#stops) stop();
+  }
+
+  /** Makes requests to the leader wait, until the gate is opened. */
+  holdLeader() {
+    const gate = { open: () => {} };
+    this.#gate = new Promise((resolve) => {
+      gate.open = resolve;
+    });
+    return gate;
   }
 
   /** The distinct uploads that have arrived, in hexadecimal. */
@@ -129,6 +139,7 @@ export class Site {
     if (!body || this.isLeaderDown) return void response.destroy();
     const seen = { path, headers, body, answerBytes: 0, time };
     this.calls.push(seen);
+    await this.#gate;
     const answer = await fetch(this.#counterpart.server + path, {
       method,
       body: method === "POST" ? new Uint8Array(body) : undefined,
