@@ -9,9 +9,8 @@ import time
 
 import pytest
 
-from fednews.client import Client, Policy
+from fednews.client import Client
 from fednews.client.federation.connection import Connection
-from fednews.client.store import open_store
 from fednews.shared.errors import NetworkError
 from fednews.shared.gateway import calls
 from fednews.shared.gateway import gateway_pb2 as pb
@@ -46,11 +45,11 @@ def test_only_what_is_public_is_among_the_files(mirror):
 def test_the_feed_outlives_the_server(mirror, tmp_path, has_server):
     folder, url = mirror
     os.utime(folder / "notice", (1, 1))
-    connection = Connection(f"127.0.0.1:{free_port()}" if has_server else None, None, url, 5)
-    with Client(open_store(tmp_path / "reader.db"), connection, None, Policy()) as client:
+    server = f"127.0.0.1:{free_port()}" if has_server else None
+    with Client.open(tmp_path / "reader.db", server, "open", files=url) as client:
         client.sync()
         assert len(client.recommend(5)) == 5
-        assert connection.absence
+        assert client.participate().status == "offline"
         (folder / "notice").write_text("<html>There is no such page</html>")
         with pytest.raises(NetworkError, match="the mirror's notice is damaged"):
             client.sync()

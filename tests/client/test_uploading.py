@@ -56,7 +56,7 @@ class Device:
         self.uploads, self.times = [], []
         connection = self.client._connection
         self.feed = connection.look()
-        connection.look = lambda: self.notice
+        connection.look = lambda feed_only=False: self.notice
         connection.submit = self.receive
         self.offer()
 

@@ -102,7 +102,9 @@ class Client:
         if not isinstance(policy, Policy | None):
             raise InputError(f"policy must be a Policy, not {type(policy).__name__}")
         trusted = _path("authority", authority) if authority else None
-        connection = None if server is None else Connection(server, trusted, files, timeout)
+        connection = None
+        if server is not None or files:
+            connection = Connection(server, trusted, files, timeout)
         try:
             store = open_store(_path("path", path))
         except OSError as error:
@@ -279,7 +281,7 @@ class Client:
     def sync(self) -> None:
         """Fetch the public files that have changed, and enrol with a token not yet used."""
         with self._saving_traffic():
-            self._sync()
+            self._sync(feed_only=True)
 
     def participate(self, wait: float = 60.0) -> Outcome:
         """Sync, and join one round or one window of trending.
@@ -346,6 +348,8 @@ class Client:
             notice, published = self._sync()
         except (RefusalError, NetworkError, StorageError) as error:
             return Outcome.of(error)
+        if absence := self._online().absence:  # the feed came from the mirror
+            return Outcome.of(absence)
         device = self._device()
         if not device.training:
             return Outcome("idle", OPTED_OUT)
@@ -391,14 +395,14 @@ class Client:
                 break
         return outcome
 
-    def _sync(self) -> tuple[pb.Notice, PublishedModel]:
+    def _sync(self, feed_only: bool = False) -> tuple[pb.Notice, PublishedModel]:
         """Bring the store up to the server's notice, and return that and the model it names.
 
         From its first message to its last, nothing here reads a click.
         """
         with self._syncing:
             old = self._current()
-            notice = self._online().look()
+            notice = self._online().look(feed_only)
             manifest = notice.manifest
             if self.policy.recall_epsilon:
                 manifest = own_manifest(self._store, self._online(), notice.model, old)
@@ -412,7 +416,11 @@ class Client:
             self._trends.follow(self._store, self._online(), notice.trends)
             self._editorial.follow(self._store, self._online(), notice.editorial)
             self._traffic.note_sync()
-            self._enrol()
+            try:
+                self._enrol()
+            except NetworkError:
+                if not (feed_only and self._online().has_mirror):  # else the next sync enrols
+                    raise
             if old and published is not old:
                 self._tidy()
             return notice, published
@@ -443,6 +451,7 @@ class Client:
         device = self._device()
         if not (self._token and device.training):
             return
+        self._online().enrolment = pb.Enrolment(token=self._token, identity=device.public_key)
         token_hash = hashlib.sha256(self._token.encode()).digest()
         if token_hash != device.token_hash:
             self._online().enrol(self._token, device.public_key)
