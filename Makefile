@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo app test test-slow lint proto reference
+.PHONY: setup demo app test test-slow web lint proto reference
 
 setup: $(VENV)/.installed
 
@@ -26,6 +26,13 @@ test: setup
 
 test-slow: setup
 	$(PYTEST) -m slow
+
+client/web/node_modules: client/web/package-lock.json
+	cd client/web && npm ci
+	touch $@
+
+web: setup client/web/node_modules
+	cd client/web && npm run lint && npm run check && npm test
 
 lint: setup
 	$(BIN)/ruff check .

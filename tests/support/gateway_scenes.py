@@ -71,10 +71,9 @@ def graph_of(state, client, which):
 
 
 def cohort_totals(state):
-    """Each summed cohort's total, or None once a later round has closed."""
     with state.database.reading() as db:
         rows = db.execute("SELECT total FROM cohorts WHERE outcome = 'summed'")
-        return [total and np.frombuffer(total) for [total] in rows]
+        return [np.frombuffer(total) for [total] in rows]
 
 
 class Relay:

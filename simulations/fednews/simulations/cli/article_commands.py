@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 catalogue = App(help="Change a server's catalogue.", no_args_is_help=True)
 
-StateFolder = Annotated[Path, typer.Option(help="The server's state folder.")]
+StateFolder = Annotated[
+    Path, typer.Option(envvar="FEDNEWS_STATE", help="The server's state folder.")
+]
 FORMATS = "a table, RSS, Atom, JSON Feed, a news sitemap or MIND's news.tsv."
 ArticleId = Annotated[str, typer.Argument(metavar="ID", help="The article's id.")]
 WHEN = "a time with its zone, like 2030-03-04T09:00+01:00, or a length from now, like 6h."

@@ -18,6 +18,9 @@ from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State
 from fednews.server.training.pooled_sum import PooledSum
 
+# The sums of this many earlier rounds stay on disk, for an operator who looks into a bad model.
+KEPT_ROUNDS = 8
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -85,7 +88,7 @@ class Slot:
         """Store it as closed, with what `status` is to say of it."""
         row = (self.number, self.started, json.dumps({"invited": self.invited, **report}))
         db.execute("INSERT INTO rounds VALUES (?, ?, ?)", row)
-        db.execute("UPDATE cohorts SET total = NULL WHERE round < ?", (self.number,))
+        db.execute("UPDATE cohorts SET total = NULL WHERE round < ?", (self.number - KEPT_ROUNDS,))
 
 
 def begin_cohort(state: State, slot: Slot, version: int, identities: Sequence[bytes]) -> int:
