@@ -113,7 +113,7 @@ def test_titles_under_an_unknown_name_are_not_passed_over(tmp_path):
 
 
 def test_a_server_recommends_by_own_vectors(tmp_path):
-    titled = WITH_VECTORS.drop("published").with_columns(title=pl.lit("A story"))
+    titled = WITH_VECTORS.drop("published").with_columns(title=pl.format("Story {}", "id"))
     titled[:200].write_parquet(tmp_path / "a.parquet")
     catalogue = read_article_file(tmp_path / "a.parquet")
     options = {"population": 6, "min_cohort": 4, "trending_share": 0}
@@ -123,7 +123,7 @@ def test_a_server_recommends_by_own_vectors(tmp_path):
         client.sync()
         feed = client.recommend(200)
         client.record(feed, [each for each in feed if each.id in ("1", "5", "9")])
-        assert {int(each.id) % TOPICS for each in client.recommend(5)} == {1}
+        assert {int(each.id) % TOPICS for each in client.recommend(5, diversity=0)} == {1}
 
         titled[200:].drop("embedding").write_parquet(tmp_path / "b.parquet")
         with pytest.raises(InputError, match="vector"):
