@@ -22,15 +22,16 @@ from fednews.simulations.generator import recent_articles
 from static_host import StaticHost
 from web_sdk import build_sdk
 
-DAYS = 4
-ARTICLES_A_DAY = 150
-# A month of a real site's plan in half an hour, so that there is something to watch.
-PLAN = ["--horizon", "30m", "--trending-window", "1m", "--trending-turns", "6"]
-SECONDS_A_BIG_STORY = 300  # the time in which a device gets one turn of trending
+DAYS = 3
+ARTICLES_A_DAY = 200
+# A month of a real site's plan in twenty minutes, so that there is something to watch. With more
+# turns of trending, the noise would drown so small a crowd.
+PLAN = ["--horizon", "20m", "--trending-window", "1m", "--trending-turns", "4"]
+SECONDS_BETWEEN_STORIES = 60
 # The whole crowd has one address, which so needs more than the usual allowances.
 ACCESS = ["--open-enrolment", "--enrolments-per-address", "20000", "--calls-per-second", "100000"]
 OPEN_TOKEN = "open"
-CROWD_COMPUTE_SECONDS = 4  # its devices share one process, and any that run late send zeros
+CROWD_COMPUTE_SECONDS = 2  # its devices share one process, and any that run late send zeros
 
 
 def run(args: argparse.Namespace, leader_flags: list[str], cleanup: ExitStack) -> None:
@@ -48,15 +49,6 @@ def run(args: argparse.Namespace, leader_flags: list[str], cleanup: ExitStack) -
     flags += ["--origins", host.origin, "--population", str(args.crowd), *PLAN, *ACCESS]
     leader = cleanup.enter_context(running_leader(folder / "leader", [*flags, *leader_flags]))
 
-    _say(f"Enrolling {args.crowd} simulated devices")
-    allow_many_connections()
-    policy = Policy(helper=helper.key, compute_seconds=CROWD_COMPUTE_SECONDS)
-    crowd = Crowd(folder / "crowd", [OPEN_TOKEN] * args.crowd, leader, policy=policy)
-    cleanup.enter_context(closing(crowd))
-    # These are too old to trend, so the crowd keeps its turns of trending for the big stories.
-    crowd.browse(articles[2 * ARTICLES_A_DAY :])
-    crowd.start(args.every)
-
     settings = {
         "server": leader,
         "token": OPEN_TOKEN,
@@ -69,10 +61,17 @@ def run(args: argparse.Namespace, leader_flags: list[str], cleanup: ExitStack) -
     if not args.no_browser:  # apart, because some browsers return only when they are closed
         threading.Thread(target=webbrowser.open, args=[host.origin], daemon=True).start()
 
-    time.sleep(args.every)  # each device's first upload goes to training
-    for story in itertools.cycle(articles[ARTICLES_A_DAY // 5 : ARTICLES_A_DAY]):
-        crowd.flock_to(story)
-        time.sleep(SECONDS_A_BIG_STORY)
+    _say(f"Enrolling {args.crowd} simulated devices")
+    allow_many_connections()
+    policy = Policy(helper=helper.key, compute_seconds=CROWD_COMPUTE_SECONDS)
+    crowd = Crowd(folder / "crowd", [OPEN_TOKEN] * args.crowd, leader, policy=policy)
+    cleanup.enter_context(closing(crowd))
+    # These are too old to trend, so the crowd keeps its turns of trending for the big stories.
+    crowd.browse(articles[2 * ARTICLES_A_DAY :])
+    crowd.upload()  # to the first round of training
+    for story in itertools.cycle(articles[ARTICLES_A_DAY // 10 : ARTICLES_A_DAY]):
+        crowd.upload(story)
+        time.sleep(SECONDS_BETWEEN_STORIES)
 
 
 def write_catalogue(articles: Sequence[Article], path: Path) -> None:
@@ -92,8 +91,10 @@ def _arguments() -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Other flags go to `fednews serve`.", allow_abbrev=False
     )
-    parser.add_argument("--crowd", type=int, default=150, help="the number of simulated devices")
-    parser.add_argument("--every", type=float, default=20, help="the seconds between uploads")
+    parser.add_argument("--crowd", type=int, default=200, help="the number of simulated devices")
+    parser.add_argument(
+        "--every", type=float, default=20, help="seconds between the page's uploads"
+    )
     parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
     args, leader_flags = parser.parse_known_args()
     if not 2 <= args.crowd <= 2000:

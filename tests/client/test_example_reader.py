@@ -57,7 +57,7 @@ def demo(chromium, encoder):
         [*DEMO, *flags], stdout=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
         try:
-            _, starting, _, opening = (process.stdout.readline().split() for _ in range(4))
+            _, starting, opening, _ = (process.stdout.readline().split() for _ in range(4))
             folder = Path(starting[-1])
             children = psutil.Process(process.pid).children()
             [leader] = [child for child in children if "serve" in child.cmdline()]
@@ -167,7 +167,7 @@ def test_the_budget_is_whole_until_a_story_is_read_and_then_shows_trending(conte
         return page.locator("#share").inner_text() != "0% used"
 
     wait_until(spends, PATIENCE, "trending to spend some budget")
-    only_trending = re.compile(r"0 rounds of training and [1-9].* of trends \(ε = (?!0\.00)")
+    only_trending = re.compile(r"0 rounds of training and [1-9].* of trends \(ε\s=\s(?!0\.00)[0-9]")
     expect(page.locator("#spending")).to_have_text(only_trending)
     assert page.locator("#meter").evaluate("meter => meter.value") > 0
 

@@ -11,7 +11,7 @@ const NOTHING_LEFT = "There are no more stories here.";
 const NO_NEWS = "The news cannot be loaded just now. This page will keep trying.";
 const OLD_NEWS = "We cannot reach the newsroom just now, so these are the stories on your device.";
 const NOW_PERSONAL = "Your personal picks are ready.";
-const NEW_MODEL = "Readers have just improved the model.";
+const NEW_MODEL = "Readers have trained a new model.";
 
 /** The stories of the chosen section. */
 export class FrontPage {

@@ -16,6 +16,7 @@ const TRAINING_OFF = "Off. No updates are sent, and your news is still personal.
 const NOT_SAVED = "Your browser could not save that choice, so nothing has changed.";
 const NOT_ERASED = "Your browser could not erase your reading. Clear this site’s data to do so.";
 const NO_STORAGE = "Your browser lets this page store nothing, so your news is not personal.";
+const NO_BREAK_SPACE = "\u00a0";
 const ERASED = "Erased, in all your tabs.";
 
 /** What is remembered, what has been sent, and the reader's controls. */
@@ -95,7 +96,7 @@ function showBudget({ share, spent, epsilon, rounds, windows }) {
   // Rounded up, so that the panel never shows less than was spent.
   say("share", `${Math.ceil(100 * share)}% used`);
   const turns = `${counted(rounds, "round")} of training and ${windows} of trends`;
-  const inNumbers = `ε = ${spent.toFixed(2)} of ${epsilon}`;
+  const inNumbers = `ε = ${spent.toFixed(2)} of ${epsilon}`.replaceAll(" ", NO_BREAK_SPACE);
   say("spending", `So far: ${turns} (${inNumbers}).`);
 }
 

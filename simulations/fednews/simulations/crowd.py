@@ -14,11 +14,10 @@ from fednews.client import Article, Client
 from fednews.simulations.log import Log
 
 Impressions = list[tuple[list[str], list[str]]]  # the ids that were shown, and those clicked
-# How invented readers behave.
 FAVOURITE_CATEGORIES = 2
 LISTS_BROWSED = 6
 LIST_LENGTH = 12
-FLOCKING = 0.8  # the share of them that open a big story
+UPLOADING_AT_ONCE = 12
 
 
 def impressions_of(log: Log, readers: Sequence[int]) -> Iterator[Impressions]:
@@ -44,7 +43,6 @@ class Crowd:
             Client.open(folder / f"device-{i}.db", server, token, **options)
             for i, token in enumerate(tokens)
         ]
-        self._draws = random.Random(0)
 
     def read(self, log: Log, readers: Sequence[int]) -> None:
         """Sync each device, and record on it the impressions of its reader in `readers`."""
@@ -61,22 +59,27 @@ class Crowd:
         """Sync each device, and invent its history: random lists, with clicks on two categories."""
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(Client.sync, self.clients))
+        draws = random.Random(0)
         categories = sorted({article.category for article in articles})
         for client in self.clients:
-            favourites = self._draws.choices(categories, k=FAVOURITE_CATEGORIES)
+            favourites = draws.choices(categories, k=FAVOURITE_CATEGORIES)
             for _ in range(LISTS_BROWSED):
-                shown = self._draws.sample(articles, min(LIST_LENGTH, len(articles)))
+                shown = draws.sample(articles, min(LIST_LENGTH, len(articles)))
                 client.record(shown, [each for each in shown if each.category in favourites])
 
-    def flock_to(self, story: Article) -> None:
-        """Have most readers open one story, as if by a link that is being passed around."""
-        for client in self._draws.sample(self.clients, round(FLOCKING * len(self.clients))):
-            client.record([story], [story])
+    def upload(self, story: Article | None = None) -> None:
+        """Have every device upload once, after its reader has followed a link to `story`, if any.
 
-    def start(self, every: float) -> None:
-        """Have every device sync and take part in the background, until `close`."""
-        for client in self.clients:
-            client.start(every)
+        They go a few at a time. On timers of their own, they would overrun on a busy machine.
+        """
+
+        def visit(client: Client) -> None:
+            if story:
+                client.record([story], [story])
+            client.participate()
+
+        with ThreadPoolExecutor(UPLOADING_AT_ONCE) as pool:
+            list(pool.map(visit, self.clients))
 
     def participate(self, wait: float = 60.0, spread: float = 0.0) -> Counter[str]:
         """Have every device ask once, within `spread` seconds, and count what came of it."""
@@ -95,6 +98,5 @@ class Crowd:
 
     def close(self) -> None:
         """Close every device's store and connection."""
-        # Side by side, because each waits for its background thread.
-        with ThreadPoolExecutor(32) as pool:
-            list(pool.map(Client.close, self.clients))
+        for client in self.clients:
+            client.close()
