@@ -18,7 +18,8 @@ export function watchSections(categories, onChoice) {
     say("section-name", chosen.name);
     onChoice(chosen.category);
   };
-  const named = () => sections.find(({ fragment }) => fragment === (location.hash || FRONT.fragment));
+  const named = () =>
+    sections.find(({ fragment }) => fragment === (location.hash || FRONT.fragment));
   // Any other fragment, such as that of the privacy panel, leaves the section as it is.
   addEventListener("hashchange", () => named() && choose(named()));
   choose(named() ?? FRONT);
