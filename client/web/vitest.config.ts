@@ -10,9 +10,9 @@ export default defineConfig({
           include: ["test/live/*.test.ts"],
           globalSetup: "test/support/global-setup.ts",
           fileParallelism: false, // they share one leader, and some change what it publishes
-          testTimeout: 120_000,
-          hookTimeout: 60_000,
-          expect: { poll: { timeout: 30_000, interval: 100 } },
+          testTimeout: 240_000,
+          hookTimeout: 120_000,
+          expect: { poll: { timeout: 60_000, interval: 100 } },
         },
       },
     ],

@@ -3,7 +3,6 @@
 import { expose } from "comlink";
 import { IndexedDbStorage } from "../store/indexed-db.js";
 import type { Storage } from "../store/storage.js";
-import type { Thread, WorkerName } from "./worker.js";
 
 // The hash of the runtime's WebAssembly, in the form of Subresource Integrity. The build sets it.
 declare const RUNTIME_HASH: string;
@@ -12,18 +11,6 @@ const RUNTIME_CACHE = "fednews runtime";
 /** Returns the storage of this name. */
 export function defaultStorage(name: string): Storage {
   return new IndexedDbStorage(name);
-}
-
-/** Starts a worker. Bundlers find its file only if each is spelled out in just this form. */
-export function startThread(name: WorkerName, onError: (reason: string) => void): Thread {
-  const worker =
-    name === "feed"
-      ? new Worker(new URL("./feed-worker.js", import.meta.url), { type: "module" })
-      : new Worker(new URL("./proof-worker.js", import.meta.url), { type: "module" });
-  worker.addEventListener("error", (event) =>
-    onError(event.message || "its file must come from the page's own origin"),
-  );
-  return { endpoint: worker, stop: () => worker.terminate() };
 }
 
 /** In a worker, answers the calls of the thread that started it. */

@@ -1,7 +1,7 @@
 /** Calls to an object that lives in a worker, off the page's main thread. */
 
 import { type Endpoint, type Remote, wrap } from "comlink";
-import { startThread } from "#platform";
+import { startThread } from "#threads";
 import { InputError, messageOf, revived } from "../errors.js";
 
 export type WorkerName = "feed" | "proof";

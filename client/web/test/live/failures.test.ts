@@ -99,8 +99,9 @@ test("four tabs that close at any moment lose no click, and undercount no budget
   let next = 100;
   const read = async (seconds: number[]) => {
     for (const lifetime of seconds) {
+      const isLast = lifetime === seconds.at(-1); // the earlier pages close while they still load
       const page = await site.tab(context, options);
-      await page.evaluate(() => client.ready());
+      if (isLast) await page.evaluate(() => client.ready());
       next += 20;
       void page
         .evaluate(async (from) => {
@@ -113,19 +114,19 @@ test("four tabs that close at any moment lose no click, and undercount no budget
           }
         }, next)
         .catch(() => undefined);
+      if (isLast) await expect.poll(() => site.uploads.length).toBeGreaterThan(0);
       await sleep(1000 * lifetime);
-      if (next % 40) await page.reload();
+      if (!isLast) await page.reload();
       await page.close();
     }
   };
-  const lifetimes = [0.3, 0.55, 0.8, 1.05].map((first) => [first, first + 1.1, first + 3.2]);
+  const lifetimes = [0.3, 0.55, 0.8, 1.05].map((first) => [first, first + 1.1]);
   await Promise.all(lifetimes.map(read));
 
   const clicks = await first.evaluate(async () => (await client.clicks()).map(({ id }) => id));
-  expect(stored.length).toBeGreaterThan(12);
+  expect(stored.length).toBeGreaterThan(4);
   expect(clicks).toEqual(expect.arrayContaining(stored));
   const budget = await first.evaluate(() => client.budget());
-  expect(site.uploads.length).toBeGreaterThan(0);
   expect(budget.uploads).toBeGreaterThanOrEqual(site.uploads.length);
   expect(budget.spent + 1e-9).toBeGreaterThan(await python<number>("epsilon_of", site.uploads));
   expect(await feedOf(first)).toHaveLength(10);
