@@ -36,7 +36,9 @@ def running_leader(folder: Path, flags: Flags) -> Iterator[str]:
     command: Flags = ["serve", "--state", folder, "--listen", ANY_PORT, "--http", ANY_PORT]
     with _running([*command, *flags]) as process:
         _announced(process)
-        yield status(State.open(folder))["http_at"]
+        url = status(State.open(folder))["http_at"]
+        assert url
+        yield url
 
 
 @contextmanager
