@@ -15,6 +15,7 @@ from fednews.client import Article, InputError, NetworkError
 from fednews.server.service import articles, following, upkeep
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State, stored_settings
+from fednews.server.text.encoding_cache import Encoding, EncodingCache
 
 DAY = 86_400
 
@@ -142,6 +143,9 @@ def test_old_articles_retire_once_replaced_and_their_rows_level_off(state, wait)
     retire()
     assert len(titles(state)) == 20
 
+    cache = EncodingCache("any-encoder")
+    cache.put(dict.fromkeys(["Archive", "Of another catalogue"], Encoding(bytes(4), 1, True)))
+
     rows = []
     for day in range(100):
         wait(DAY)
@@ -152,6 +156,7 @@ def test_old_articles_retire_once_replaced_and_their_rows_level_off(state, wait)
         rows.append(len(titles(state, "1")))
     assert titles(state) == ["News"] * 30
     assert rows[-1] == rows[-20] < 70
+    assert list(cache.get(["Archive", "Of another catalogue"])) == ["Of another catalogue"]
     assert articles.add(state, [Article("a0", "Archive")])["still_retired"] == 1
     wait(60 * DAY)
     retire()

@@ -127,8 +127,11 @@ def retire_old(state: State, age: float, keep: int) -> int:
     return retired
 
 
-def forget_departed(state: State) -> None:
-    """Delete the rows of articles that left long ago, and the editors' choices that have ended."""
+def forget_departed(state: State) -> list[str]:
+    """Delete the rows of articles that left long ago, and return their titles.
+
+    The editors' choices that have ended are deleted too.
+    """
     now = time.time()
     with state.database.writing() as db:
         db.execute(
@@ -136,13 +139,14 @@ def forget_departed(state: State) -> None:
             (now,),
         )
         # The last row stays, as its number would be used again, and files are known by numbers.
-        db.execute(
+        deleted = db.execute(
             "DELETE FROM articles WHERE standing = 'gone'"
             " AND last_seen + coalesce(remembered, ?) < ?"
-            " AND number < (SELECT max(number) FROM articles)",
+            " AND number < (SELECT max(number) FROM articles) RETURNING title",
             (TAKEN_DOWN_SECONDS, now),
-        )
+        ).fetchall()
         db.execute("DELETE FROM editorial WHERE until < ?", (now,))
+    return [title for [title] in deleted]
 
 
 def embargo(state: State, id_: str, until: Until) -> str:

@@ -12,6 +12,7 @@ from fednews.server.service.catalogue_options import NEVER
 from fednews.server.service.following import Follower
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State
+from fednews.server.text.encoding_cache import forget_texts
 
 STEP_SECONDS = 1.0
 # Articles retire in batches, because each retirement gives every device a new manifest to fetch.
@@ -55,5 +56,5 @@ class _Retiring:
             retired = articles.retire_old(self._state, duration(age), self._settings.keep_articles)
             if retired:
                 log.info("Retired %d articles that were older than %s", retired, age)
-        articles.forget_departed(self._state)
+        forget_texts(articles.forget_departed(self._state))
         self._last = now

@@ -81,3 +81,13 @@ class EncodingCache:
             db.execute(_TABLE)
             db.execute("BEGIN")
             yield db
+
+
+def forget_texts(texts: Iterable[str]) -> None:
+    """Drop these texts from every encoder's cache, so that a server's does not grow for ever."""
+    rows = [[text] for text in texts]
+    if not rows:
+        return
+    for path in cache_folder().glob(f"encodings-{FORMAT}-*.db"):
+        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(path)) as db, db:
+            db.executemany("DELETE FROM encodings WHERE text = ?", rows)
