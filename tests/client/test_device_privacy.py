@@ -42,7 +42,7 @@ def scene(state):
 
 
 def reopen(client, policy=POLICY):
-    return Client.open(client._store.path, client._connection._server, policy=policy)
+    return Client.open(client._store.path, client._connection._server()._server, policy=policy)
 
 
 def frames(relay):

@@ -192,7 +192,7 @@ def test_articles_come_and_go_but_a_history_keeps_its_vectors(state, client, tmp
     new = Article("new", "Sourdough bread", "hobbies", "https://news.example/1")
     articles.add(state, [new])
     sync_until(client, lambda: client.recommend(1, among=["new"]))
-    assert len(client._current().files - files) == 2  # the manifest and the last file
+    assert len(client._current().files - files) == 3  # manifest, last bundle and its details
     articles.add(state, [replace(new, title="Sourdough bread, corrected")])
     sync_until(client, lambda: "corrected" in client.recommend(1, among=["new"])[0].title)
 

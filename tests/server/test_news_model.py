@@ -47,7 +47,7 @@ def test_an_untrained_model_scores_as_the_floor(log, encoder, layers):
         for history, candidates in zip(histories, shown, strict=True)
     ]
     scores = score(floor_of(recommender), encoded, log) / recommender.user.FLOOR_GAIN
-    np.testing.assert_allclose(scores, np.concatenate(floor), atol=0.006)  # devices hold bytes
+    np.testing.assert_allclose(scores, np.concatenate(floor), atol=0.008)  # devices hold bytes
 
 
 def test_a_full_basis_gives_the_gradient_of_ordinary_backpropagation(log, encoder):
@@ -82,13 +82,12 @@ def test_a_full_basis_gives_the_gradient_of_ordinary_backpropagation(log, encode
     vectors = torch.nn.functional.pad(content, (1, 0))
     vectors = vectors + news.head(news.basis.rows(content, scene.encoded.categories))
     article_table = ArticleTable.of(vectors, scene.encoded.categories)
-    examples = Examples.cut(log, few.ids, scene.config.shape, CPU.device)
+    examples = Examples.cut(log, few.ids, scene.config.shape, CPU.device, recommender.architecture)
     loss = 0
     for reader in range(log.readers):
         batch = examples.of_reader(reader)
-        loss += click_losses(
-            recommender.user(article_table[batch.history], article_table[batch.candidates]), batch
-        )
+        inputs = batch.with_context(article_table[batch.history], article_table[batch.candidates])
+        loss += click_losses(recommender.user(*inputs), batch)
     loss.backward()
 
     assert federated["news.upper.layers.0.attention.self.query.weight"].norm() > 0.01

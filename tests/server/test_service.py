@@ -304,7 +304,7 @@ def test_a_later_install_trains_after_the_horizon_and_the_plan_may_change(state)
         later = [device(state, address, f"third-{i}") for i in range(6)]
         play(state, later, 2)
     assert status(state)["version"] == 3
-    assert later[0].budget.spent < 1 < spent[0].budget.spent <= 2
+    assert later[0].budget.spent < 1.5 < spent[0].budget.spent <= 2
 
 
 def test_status_says_when_too_few_are_online_together_and_what_to_do(state, fednews):

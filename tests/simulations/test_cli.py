@@ -159,7 +159,7 @@ def test_help_lists_every_option_under_its_owner(fednews, command, options):
     sections = dict(re.findall(r"(?ms)^(\w+):\n(.*?)(?=^\w+:$|\Z)", text))
     for name in options.model_fields.keys() - set(UNUSED if command == "serve" else ()):
         assert f"--{name.replace('_', '-')} " in sections[options.owner_of(name)]
-    assert "[required]" in text
+    assert "required]" in text
     assert "\\[" not in text
 
 

@@ -36,15 +36,16 @@ def started_small(log, encoder, **options):
 def central_gradient(server, log, readers):
     """One backward pass from the titles to the mean loss of these readers' samples."""
     recommender, settings = server.recommender, server.config
-    examples = Examples.cut(log, log.articles.ids, settings.shape, CPU.device)
+    parts = recommender.architecture
+    examples = Examples.cut(log, log.articles.ids, settings.shape, CPU.device, parts)
     rows = examples.by_reader
     samples = torch.cat([rows.padded(torch.tensor([r]), int(rows.lengths[r]))[0] for r in readers])
     batch = examples.pooled(samples)
     scores = pooled_scores(recommender, server.encoded, batch)
     loss = click_losses(scores, batch, settings.loss).mean()
-    parts = torch.autograd.grad(loss, trainable(recommender))
+    gradients = torch.autograd.grad(loss, trainable(recommender))
     articles = torch.cat([batch.history.flatten(), batch.candidates.flatten()]).unique()
-    return torch.cat([part.flatten() for part in parts]).numpy(), articles[articles > 0] - 1
+    return torch.cat([part.flatten() for part in gradients]).numpy(), articles[articles > 0] - 1
 
 
 def gradient_of(server):

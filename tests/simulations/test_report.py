@@ -102,7 +102,7 @@ def test_the_page_works_alone_on_a_narrow_screen_and_runs_nothing(chromium, repo
         page.goto(f"file://{alone}")
         assert (page.title(), page.locator("script").count()) == (NAME, 0)
         assert LABEL in page.inner_text("body")
-        assert "The claim is ε = 2" in page.inner_text("body")
+        assert "In cohorts, the claim is ε = 2" in page.inner_text("body")
         assert min(page.evaluate("[...document.images].map(image => image.naturalWidth)")) > 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert [url for url in requests if not url.startswith("data:")] == [f"file://{alone}"]

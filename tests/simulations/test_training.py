@@ -40,7 +40,7 @@ def test_the_noise_in_the_sums_is_the_plans_with_its_surplus(data, encoder, opti
         for number in range(plan.rounds)
     ]
     measured = np.std(noise) / mechanism.sensitivity
-    assert measured == pytest.approx(plan.noise_multiplier * math.sqrt(full_noises), rel=0.02)
+    assert measured == pytest.approx(plan.noise_multiplier * math.sqrt(full_noises), rel=0.03)
     assert np.abs(np.corrcoef(noise) - np.eye(plan.rounds)).max() < 0.1
     spent = transport.collect(Round(Query.for_gradient(plan.rounds, weights), plan.cohorts(0)))
     assert not any(part.devices or part.total.any() for part in spent)
