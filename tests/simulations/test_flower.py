@@ -94,11 +94,15 @@ def test_weights_are_equal_without_noise(both, data):
 
 
 @pytest.mark.slow
-def test_uploads_give_the_same_weights_and_trends(both, data):
-    runs = both(data, aggregation="helper", availability="visits", epsilon=math.inf, rounds=2)
+def test_uploads_give_the_same_weights_and_trends(both, data, encoder, tmp_path):
+    options = {"aggregation": "helper", "availability": "visits", "epsilon": math.inf, "rounds": 2}
+    runs = both(data, **options)
     by_flower, in_process = map(trained_weights, runs)
-    assert np.abs(in_process).max() > 0.01
-    np.testing.assert_allclose(by_flower, in_process, atol=3e-3)  # each device rounds at random
+
+    # Each device rounds at random, so two runs in one process differ as well.
+    simulate(data, tmp_path / "again", exact(encoder, **options))
+    by_chance = np.linalg.norm(trained_weights(tmp_path / "again") - in_process)
+    assert np.linalg.norm(by_flower - in_process) < 1.5 * by_chance < np.linalg.norm(in_process) / 2
     replays = [report_of(run)["replay"] for run in runs]
     assert replays[0]["uploads"] == replays[1]["uploads"] > 50
     assert replays[0]["auc"] == pytest.approx(replays[1]["auc"], abs=0.01)
