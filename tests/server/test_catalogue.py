@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from fednews.client import Article, InputError, NetworkError
-from fednews.server.service import articles, following, upkeep
+from fednews.server.service import articles, following, upkeep, versions
 from fednews.server.service.settings import ServiceSettings
 from fednews.server.service.state import State, stored_settings
 from fednews.server.text.encoding_cache import Encoding, EncodingCache
@@ -163,10 +163,31 @@ def test_old_articles_retire_once_replaced_and_their_rows_level_off(state, wait)
     assert len(titles(state)) == 10
 
 
+def test_old_models_are_deleted_but_not_the_published_one_nor_any_base(state, wait):
+    tidy = upkeep.jobs(state, ServiceSettings(keep_versions=2))["Retiring old articles"]
+    for number, base in enumerate([0, 0, 0, 3, 3, 3, 3]):
+        state.model(number).mkdir(parents=True)
+        with state.database.writing() as db:
+            version = versions.Version(number, 0, base, number, 1, b"", time.time())
+            version.add(db, versions.Version.current(db))
+
+    def kept_after_going_back_to(number):
+        versions.roll_back(state, number)
+        wait(DAY)
+        tidy()
+        return [number for number in range(7) if state.model(number).exists()]
+
+    assert kept_after_going_back_to(1) == [0, 1, 3, 5, 6]
+    assert kept_after_going_back_to(5) == [3, 5, 6]
+    with pytest.raises(InputError, match="version 1 has been deleted"):
+        versions.roll_back(state, 1)
+
+
 def test_a_server_of_the_first_release_retires_nothing_until_it_is_told_to(tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "released/0.3.0/state", tmp_path / "old")
     with State.open(folder).database.reading() as db:
         assert stored_settings(db).retire_after == "never"
+        assert stored_settings(db).keep_versions == 0
 
 
 def test_editors_commands(state, fednews, tmp_path):

@@ -70,6 +70,9 @@ class ServiceSettings(AccessOptions, CatalogueOptions, Settings):
         ge=1,
         description="With encoder_layers, how many rounds pass until devices get new vectors.",
     )
+    keep_versions: int = Field(
+        20, ge=0, description="How many of the model's latest versions to keep. 0 keeps them all."
+    )
     recall: bool = Field(
         False, description="Answer noised queries, for devices that do not hold the catalogue."
     )

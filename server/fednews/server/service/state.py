@@ -64,8 +64,9 @@ _FORMAT_4 += [
     """CREATE TABLE editorial (
         kind TEXT NOT NULL, id TEXT NOT NULL, until REAL NOT NULL, value REAL NOT NULL,
         UNIQUE (kind, id))""",
-    # Release 0.3.0 retired nothing by itself, and its servers go on so until they are told to.
-    "UPDATE facts SET value = json_set(value, '$.retire_after', 'never') WHERE name = 'settings'",
+    # Release 0.3.0 removed nothing by itself, and its servers go on so until they are told to.
+    """UPDATE facts SET value = json_set(value, '$.retire_after', 'never', '$.keep_versions', 0)
+        WHERE name = 'settings'""",
 ]
 
 

@@ -1,4 +1,4 @@
-"""The jobs that keep a running server's catalogue up to date."""
+"""The jobs that keep a running server's catalogue up to date, and its state small."""
 
 import logging
 import math
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from fednews.server.config.durations import duration
-from fednews.server.service import articles
+from fednews.server.service import articles, versions
 from fednews.server.service.catalogue_options import NEVER
 from fednews.server.service.following import Follower
 from fednews.server.service.settings import ServiceSettings
@@ -40,7 +40,7 @@ def jobs(state: State, settings: ServiceSettings) -> dict[str, Callable[[], obje
 
 
 class _Retiring:
-    """The job that retires old articles, and deletes the rows of those that left long ago."""
+    """The job that retires old articles, and deletes those that left long ago and old models."""
 
     def __init__(self, state: State, settings: ServiceSettings) -> None:
         self._state = state
@@ -57,4 +57,6 @@ class _Retiring:
             if retired:
                 log.info("Retired %d articles that were older than %s", retired, age)
         forget_texts(articles.forget_departed(self._state))
+        if self._settings.keep_versions:
+            versions.delete_old(self._state, self._settings.keep_versions)
         self._last = now

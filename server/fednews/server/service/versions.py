@@ -1,5 +1,6 @@
 """Every model that the server has had, and the one that it publishes."""
 
+import shutil
 import sqlite3
 from dataclasses import astuple, dataclass
 
@@ -64,4 +65,18 @@ def roll_back(state: State, number: int) -> None:
         count = next_number(db)
         if not 0 <= number < count:
             raise InputError(f"there is no version {number}; the server has made {count}, from 0")
+        if not state.model(number).exists():
+            raise InputError(f"version {number} has been deleted, under the option keep_versions")
         set_fact(db, "version", number)
+
+
+def delete_old(state: State, keep: int) -> None:
+    """Delete the folders of all but the latest versions, the published one and their bases."""
+    # While writing, so that nobody rolls back to a version that is about to go.
+    with state.database.writing() as db:
+        query = "SELECT number, base FROM versions WHERE number >= ? OR number = ?"
+        kept = db.execute(query, (next_number(db) - keep, fact(db, "version")))
+        needed = {number for pair in kept for number in pair}
+        for number in reversed(range(next_number(db))):  # so that none outlives its base
+            if number not in needed and state.model(number).exists():
+                shutil.rmtree(state.model(number))
