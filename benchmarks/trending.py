@@ -20,12 +20,11 @@ from fednews.simulations.scoring.scores import score
 from fednews.simulations.training.fitting import fit, untrained
 
 DAYS, ARTICLES = 90, 20_000  # about 140 new ones a day, and an archive
-# So many drop out that some cohorts fail.
-OPTIONS = {
-    "horizon": f"{DAYS}d",
-    "trending_turns": 6,
-    "trending_window": "3h",
-    "dropout_rate": 0.18,
+OPTIONS = {"horizon": f"{DAYS}d", "trending_window": "3h"}
+WAYS = {
+    # So many drop out that some cohorts fail.
+    "cohort": {"trending_turns": 6, "dropout_rate": 0.18},
+    "helper": {"aggregation": "helper", "availability": "visits"},
 }
 
 
@@ -42,7 +41,13 @@ def main():
     fit(recommender, encoded, config, InProcess.of(training, config), NoCheckpoint(), silent)
     scorer = partial(score, recommender, recommender.news.encode(log.articles))
     static = scorer(log)
-    replays = [replay(static, scorer, log, Config(seed=s, **OPTIONS)) for s in range(args.seeds)]
+    for way, options in WAYS.items():
+        configs = [Config(seed=seed, **OPTIONS | options) for seed in range(args.seeds)]
+        replays = [replay(static, scorer, log, each) for each in configs]
+        print(json.dumps({"aggregation": way} | gains_of(replays, static, log), ensure_ascii=False))
+
+
+def gains_of(replays, static, log):
     before, *after = (
         100 * per_impression(scores, log.candidates, log.labels)["auc"]
         for scores in [static, *(scores for scores, _ in replays)]
@@ -51,7 +56,7 @@ def main():
     result = {name: replays[0][1][name] for name in ("impressions", "cohorts", "failed_cohorts")}
     for name, week in [("first week", gains[day < 7]), ("last week", gains[day >= DAYS - 7])]:
         result[name] = f"{week.mean():+.2f} ± {1.96 * week.std() / np.sqrt(len(week)):.2f}"
-    print(json.dumps(result, ensure_ascii=False))
+    return result
 
 
 if __name__ == "__main__":

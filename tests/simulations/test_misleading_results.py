@@ -11,6 +11,7 @@ import pytest
 
 from fednews.shared.errors import InputError
 from fednews.simulations.benchmark.grid import Grid
+from fednews.simulations.cli.display import below_floor_text
 from fednews.simulations.config import Config
 from fednews.simulations.evaluation import evaluate
 from fednews.simulations.methods.sampled_gaussian import account
@@ -146,6 +147,12 @@ def test_a_run_that_learnt_nothing_fails_and_names_what_would_help(data, encoder
     for method in ("private", "central"):
         with pytest.raises(InputError, match="no training impression with both a click"):
             simulate(tmp_path / "data", tmp_path / "other", exact(encoder, method=method))
+
+
+def test_a_loss_against_drawn_negatives_is_not_blamed_on_the_noise():
+    report = {"model": "timely", "metrics": {"auc": 0.45}, "floor": {"auc": 0.5}}
+    assert "hit@10" in below_floor_text(report | {"negatives": "drawn"})
+    assert "larger epsilon" in below_floor_text(report | {"negatives": "logged"})
 
 
 def test_a_run_below_the_floor_says_so_and_adam_is_not(fednews, data, encoder, tmp_path):

@@ -84,8 +84,14 @@ def below_floor_text(report: Mapping[str, Any]) -> str | None:
     if not report["metrics"] or report["metrics"]["auc"] >= report["floor"]["auc"]:
         return None
     gap = 100 * (report["floor"]["auc"] - report["metrics"]["auc"])
+    verdict = f"This run ended {gap:.2f} points of AUC below the floor"
+    if report["negatives"] == "drawn" and report["model"] == "timely":
+        return (
+            f"{verdict}. Drawn negatives are all recent, so a model that favours new articles "
+            "loses on each click on an older one. Judge this run by hit@10."
+        )
     return (
-        f"This run ended {gap:.2f} points of AUC below the floor: it ranks worse than no training. "
+        f"{verdict}: it ranks worse than no training. "
         "More readers, a larger epsilon or a smaller learning_rate may help."
     )
 
