@@ -6,6 +6,7 @@ from fednews.server.config.settings import Settings
 from fednews.server.training.optimisers import Optimisers
 
 ADAM = ["step", "exp_avg", "exp_avg_sq"]
+DAMPING = {"optimiser.damping"}
 
 
 def small_recommender():
@@ -34,7 +35,7 @@ def test_state_has_the_released_names_and_resumes_exactly(options, names):
     first, second = (Optimisers(each, Settings(**options), 0.1) for each in (whole, resumed))
     step(whole, first, 0.75)
     own = {f"optimiser.0.{place}.{name}" for place in (0, 1) for name in names}
-    assert first.state().keys() == own | {f"optimiser.1.0.{name}" for name in ADAM}
+    assert first.state().keys() == own | {f"optimiser.1.0.{name}" for name in ADAM} | DAMPING
 
     second.restore(resumed, whole.state_dict() | first.state())
     for share in (0.5, 0.25):
@@ -50,6 +51,20 @@ def test_each_step_takes_its_share_of_the_full_learning_rate():
         before = recommender.user.weight.detach().clone()
         step(recommender, optimisers, share)
         torch.testing.assert_close(recommender.user.weight, before - share * 0.1 * before.sin())
+
+
+def test_a_thin_rounds_noise_stays_damped_in_later_rounds_and_after_a_restart():
+    recommender = small_recommender()
+    weight = recommender.user.weight
+    start = weight.detach().clone()
+    tensors = {}
+    for gradient, damping in [(1000.0, 1000.0), (2.0, 1.0)]:
+        optimisers = Optimisers(recommender, Settings(momentum=0.5), 0.1)
+        optimisers.restore(recommender, recommender.state_dict() | tensors)
+        weight.grad = torch.full_like(weight, gradient)
+        optimisers.step(1, damping)
+        tensors = optimisers.state()
+    torch.testing.assert_close(weight, start - 0.1 * 1 - 0.1 * (0.5 * 1 + 2))
 
 
 def test_the_state_of_another_kind_of_optimiser_is_passed_over():

@@ -95,4 +95,4 @@ class Learner:
         """
         self.backpropagate(torch.from_numpy(gradient))
         damping = 1 + (noise / self._settings.clip / TOLERABLE_NOISE) ** 2
-        self.optimisers.step((1 - done) / damping)
+        self.optimisers.step(1 - done, damping)

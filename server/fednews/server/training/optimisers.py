@@ -10,6 +10,8 @@ from fednews.server.config.settings import Settings
 from fednews.server.models.architecture import trainable
 from fednews.server.recommending.recommender import Recommender
 
+_DAMPING = "optimiser.damping"
+
 
 def set_gradients(weights: Sequence[Tensor], gradient: Tensor) -> None:
     """Give each weight its part of one flat gradient."""
@@ -39,28 +41,43 @@ class Optimisers:
             self._optimisers.append(_sgd(own, learning_rate, settings.momentum))
         if news.upper is not None:
             self._optimisers.append(_adam(news.upper.parameters(), settings.encoder_learning_rate))
+        self._damping: float | None = None  # of the last step
 
-    def step(self, share: float) -> None:
-        """Step the weights that have a gradient, at this share of the full learning rates."""
+    def step(self, share: float, damping: float = 1.0) -> None:
+        """Step the weights that have a gradient, at this share of the full learning rates.
+
+        `damping` shrinks the step of a noisy gradient, and also all that momentum later adds of it.
+        """
+        # Momentum is stored undamped. So without this, one thin round's noise would be applied at
+        # full size in the next round that is well attended.
+        rescaling = damping / (self._damping or damping)
+        self._damping = damping
         for optimiser in self._optimisers:
+            for values in optimiser.state.values():
+                if "momentum_buffer" in values:
+                    values["momentum_buffer"] *= rescaling
             for group in optimiser.param_groups:
-                group["lr"] = share * optimiser.defaults["lr"]
+                group["lr"] = share / damping * optimiser.defaults["lr"]
             optimiser.step()
 
     def state(self) -> dict[str, Tensor]:
         """Return the tensors to save, named `optimiser.<its number>.<a weight's place>.<name>`."""
-        return {
+        tensors = {
             f"optimiser.{number}.{place}.{name}": value
             for number, optimiser in enumerate(self._optimisers)
             for place, values in optimiser.state_dict()["state"].items()
             for name, value in values.items()
         }
+        if self._damping:
+            tensors[_DAMPING] = torch.tensor(self._damping, dtype=torch.float64)
+        return tensors
 
     def restore(self, recommender: Recommender, tensors: dict[str, Tensor]) -> None:
         """Load the recommender's weights, and the `state` that was saved with them."""
         recommender.load_state_dict({name: tensors[name] for name in recommender.state_dict()})
         for number, optimiser in enumerate(self._optimisers):
             _load_state(optimiser, tensors, prefix=f"optimiser.{number}.")
+        self._damping = float(tensors[_DAMPING]) if _DAMPING in tensors else None
 
 
 # The weights are given as a group because a group may be empty, and a plain list may not.
