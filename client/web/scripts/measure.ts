@@ -78,6 +78,7 @@ async function visit(page: Page, site: Site): Promise<void> {
   note("Next page: personal feed on screen, ms", (await load(page, site))[0]);
   tasks.push(...(await page.evaluate<number[]>("longTasks")));
   note("Tasks over 50 ms on the main thread, in a visit", tasks.length);
+  if (tasks.length) note("Length of those tasks, ms", ...tasks);
   note("An upload, KB", ...site.uploads.map((hex) => hex.length / 2000));
 }
 

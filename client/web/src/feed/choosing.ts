@@ -49,9 +49,10 @@ export async function recommend(
   const clicks = model.isLoaded ? reader.clicks.slice(-model.shape.history) : [];
   const history = clicks.map(({ id }) => reader.held(id));
   const scores: Scores = { personal: stories.map((_, place) => -place / stories.length) };
-  if (model.isLoaded) scores.personal = await model.scores(history, stories, now);
+  if (history.length) scores.personal = await model.scores(history, stories, now);
+  else if (model.isLoaded) scores.personal = await model.generalScores(stories, now);
   if (needsGeneralScores(history.length, diversity)) {
-    scores.general = await model.scores([], stories, now);
+    scores.general = await model.generalScores(stories, now);
   }
 
   const showings = showingsIn(reader.impressions);

@@ -15,8 +15,10 @@ import type { ArticleVector } from "./vectors.js";
 const MAX_SLOTS = 100_000; // articles in one run of a graph
 const NO_CATEGORY = -1; // marks an empty slot
 
+type Dated = ArticleVector & { published: number };
+
 /** What goes in one slot of a graph's inputs. An article with no vector leaves its slot empty. */
-export type Slot = (ArticleVector & { published: number }) | undefined;
+export type Slot = Dated | undefined;
 
 /** One impression, as the graphs take it. */
 export interface Row {
@@ -73,6 +75,7 @@ export class Model {
   readonly #dim: number;
   readonly #weights: Float32Array;
   readonly #graphs: Graphs;
+  readonly #general = new WeakMap<Dated, { age: number; score: number }>();
 
   /** Reads an edition's model, or refuses it. Nothing can be run before `load`. */
   constructor(edition: Edition, dim: number, last?: Model) {
@@ -120,6 +123,17 @@ export class Model {
       scores.set(await this.#sessions().score.run(inputs, block), first);
     }
     return scores.subarray(0, candidates.length);
+  }
+
+  /** Scores candidates for a reader with no history. A score is kept until its age changes. */
+  async generalScores(candidates: Dated[], shownAt: number): Promise<number[]> {
+    const ageOf = ({ published }: Dated) => ageAt(shownAt, published);
+    const missing = candidates.filter((each) => this.#general.get(each)?.age !== ageOf(each));
+    const scores = await this.scores([], missing, shownAt);
+    for (const [place, each] of missing.entries()) {
+      this.#general.set(each, { age: ageOf(each), score: scores[place] });
+    }
+    return candidates.map((each) => this.#general.get(each)?.score ?? 0);
   }
 
   /** Returns the vector that a round clips and sums. */
