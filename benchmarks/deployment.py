@@ -35,6 +35,8 @@ from support import drop_out, metered, start_server, wait_until
 
 ROUNDS = 8
 DROPOUT_RATE = 0.15
+# The SDK stamps each impression with the present time, so devices cannot have the log's ages.
+MODEL = "attentive"
 PART = 125
 
 
@@ -85,7 +87,7 @@ def deploy(folder, devices, cleanup):
     create(folder / "keys", 0, "127.0.0.1", 1, 2)
     keys = folder / "keys" / "server"
     flags = ["--catalog", folder / "train" / "news.tsv", "--population", devices]
-    flags += ["--rounds", ROUNDS, "--trending-share", 0]
+    flags += ["--rounds", ROUNDS, "--trending-share", 0, "--model", MODEL]
     flags += ["--certificate", keys / "server.pem", "--key", keys / "server.key"]
     # All devices share one address and two cores here, so they are given more calls and more time.
     flags += ["--calls-per-second", 100_000, "--stage-timeout", 300, "--gather-seconds", 200]
@@ -141,6 +143,7 @@ def main():
                 folder / f"run-{seed}",
                 Config(
                     seed=seed,
+                    model=MODEL,
                     rounds=ROUNDS,
                     trending_share=0,
                     dropout_rate=DROPOUT_RATE,

@@ -31,6 +31,8 @@ from support import Deployment, start_helper, start_server, wait_until
 
 ARTICLES = 3000
 PROCESSES, AT_ONCE = 2, 24  # devices in each process, so never 50 in all
+# The SDK stamps each impression with the present time, so devices cannot have the log's ages.
+MODEL = "attentive"
 
 
 def sample(data, folder, devices):
@@ -95,14 +97,8 @@ class Part:
 def deploy(folder, rounds, seconds, cleanup):
     devices = read_split(folder / "train").readers
     helper_process, helper = start_helper(folder / "helper")
-    flags = [
-        "--catalog",
-        folder / "train/news.tsv",
-        "--helper",
-        helper.url,
-        "--population",
-        devices,
-    ]
+    flags = ["--catalog", folder / "train/news.tsv", "--helper", helper.url]
+    flags += ["--population", devices, "--model", MODEL]
     flags += ["--rounds", rounds, "--horizon", f"{rounds * seconds}s", "--trending-share", 0]
     flags += ["--calls-per-second", 100_000]  # every device has the same address here
     leader = start_server(folder / "state", *flags, stderr=subprocess.DEVNULL)
@@ -148,7 +144,7 @@ def main():
         with ExitStack() as cleanup:
             result = deploy(folder, args.rounds, args.round_seconds, cleanup)
         options = {"aggregation": "helper", "rounds": args.rounds, "trending_share": 0}
-        options["vector_step"] = ServiceSettings().vector_step
+        options |= {"model": MODEL, "vector_step": ServiceSettings().vector_step}
         seeds = [
             simulate(folder, folder / f"run-{seed}", Config(seed=seed, **options))["metrics"]["auc"]
             for seed in range(5)
