@@ -1,4 +1,4 @@
-"""The CUDA path, rehearsed without a GPU."""
+"""The CUDA path: on a GPU if there is one, and else on a pretend one."""
 
 import json
 import math
@@ -22,8 +22,10 @@ from fednews.simulations.simulation import simulate
 from gateway_scenes import EXACT, await_status, browse, devices, together
 from local_gateway import serving
 from pretend_gpu import pretend_gpu
+from real_gpu import RealGpu
 from scenes import trained_weights
 
+HAS_GPU = torch.cuda.is_available()
 METHODS = {
     "private": {"rounds": 2, "min_cohort": 10},
     "local": {"rounds": 1, "min_cohort": 10},
@@ -37,7 +39,7 @@ METHODS = {
 @pytest.fixture
 def gpu(monkeypatch, tmp_path):
     monkeypatch.setenv("FEDNEWS_CACHE", str(tmp_path / "cache"))  # so that the encoder runs too
-    with pretend_gpu() as card:
+    with RealGpu() if HAS_GPU else pretend_gpu() as card:
         yield card
 
 
@@ -46,6 +48,7 @@ def config_of(encoder, method, **options):
     return Config(**small | METHODS[method] | options)
 
 
+@pytest.mark.skipif(HAS_GPU, reason="it tests the pretence")
 def test_it_refuses_what_cuda_would(gpu):
     there, here = torch.ones(2, 2, device="cuda"), torch.ones(2, 2)
     with pytest.raises(RuntimeError, match="both cuda and cpu"):
