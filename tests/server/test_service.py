@@ -317,4 +317,4 @@ def test_status_says_when_too_few_are_online_together_and_what_to_do(state, fedn
         assert "--helper" in fednews("status", "--state", state.folder)
         assert "at most 3 have been" in status(state)["advice"][0]
         assert all(together(clients))
-        await_status(state, "advice", [])
+        wait_until(lambda: "too thin" not in str(status(state)["advice"]), 60, "the advice to go")

@@ -112,6 +112,7 @@ def test_missed_turns_are_lost_and_never_taken_in_a_burst():
 
 def test_what_devices_click_rises_in_everyones_feed_and_then_fades(state, monkeypatch):
     options = {"trending_share": 0.5, "trending_window": "7s", "rounds": 1, "epsilon": 1e4}
+    options["horizon"] = "1h"  # or a second round would open, and take the window's budget
     policy = Policy(epsilon=1e4, min_cohort=4, compute_seconds=2)  # enough on a busy machine
     with serving(state.folder, **options) as address:
         *clients, onlooker = devices(state, address, 7, policy)
