@@ -3,37 +3,35 @@
 import torch
 from torch import Tensor, nn
 
-from fednews.server.models import Architecture, News, Pooling, Sizes, Text, dot_scores
-
-DIM = 64
-
-
-class NewsEncoder(nn.Module):
-    """Pools a title's words, and adds a vector for the category."""
-
-    def __init__(self, sizes: Sizes) -> None:
-        super().__init__()
-        self.words = nn.Sequential(nn.Linear(sizes.word, DIM), nn.LayerNorm(DIM), nn.GELU())
-        self.pooling = Pooling(DIM)
-        self.category = nn.Parameter(torch.zeros(sizes.categories, DIM))
-
-    def forward(self, text: Text) -> Tensor:
-        """Return each article's vector: [..., DIM]."""
-        words, present = text.title  # [..., words, sizes.word] and [..., words]
-        title: Tensor = self.pooling(self.words(words), present)
-        return title + text.category @ self.category
+from fednews.server.models import Architecture, News
 
 
 class UserEncoder(nn.Module):
-    """Pools the clicked articles into one vector for the reader."""
+    """Learns how far to trust three signs that a reader will like a candidate."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()
-        self.pooling = Pooling(dim)
+        # Noise falls on every weight, so have few, and start where the ranking is already good.
+        self.trust = nn.Linear(3, 1, bias=False)
+        nn.init.zeros_(self.trust.weight)
 
     def forward(self, history: News, candidates: News) -> Tensor:
         """Return the scores: [readers, impressions, candidates]."""
-        return dot_scores(self.pooling(history.content(), history.present), candidates)
+        # These two are [readers, impressions, history, candidates]. Padding has 0 in both.
+        similarity = history.similarity(candidates)
+        same_category = history.categories[..., None] == candidates.categories[..., None, :]
+
+        clicks = history.present.sum(-1, keepdim=True).clamp(min=1)
+        in_category = same_category.sum(-2)
+        likeness = similarity.sum(-2) / clicks
+        habit = (in_category / clicks).sqrt()
+        likeness_in_category = (similarity * same_category).sum(-2) / (in_category + 1)
+
+        # The factors give the signs about the same spread, so that one step suits all three.
+        signs = torch.stack([10 * likeness, 3 * habit, 10 * likeness_in_category], -1)
+        correction: Tensor = self.trust(signs)[..., 0]
+        return 4 * likeness + correction + candidates.appeal
 
 
-MODEL = Architecture(NewsEncoder, UserEncoder, DIM)
+# With no news encoder of its own, it reads the default model's vectors, and takes its preset.
+MODEL = Architecture(news=None, user=UserEncoder, batched=True)

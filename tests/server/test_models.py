@@ -29,7 +29,7 @@ from fednews.simulations.training.server_side import flatten
 from scenes import CPU, Scene, emptied, exact, few_articles, fold_catalogue
 
 PROJECT = Path(__file__).parents[2]
-OWN = f"{PROJECT}/examples/own_model.py:MODEL"
+OWN = f"{PROJECT}/examples/own_news_encoder.py:MODEL"
 EVERY = [*MODELS, OWN]
 SMALL = {"max_history": 6, "max_impressions": 3, "layer_dropout": 0, "encoder_layers": 0}
 
@@ -168,7 +168,7 @@ def test_central_keeps_readers_vectors_and_a_file_never_chooses_code(small_data,
 
 
 def test_a_model_that_mixes_readers_cannot_leak_one_into_another(log, encoder, tmp_path):
-    source = (PROJECT / "examples" / "own_model.py").read_text()
+    source = (PROJECT / "examples" / "own_news_encoder.py").read_text()
     mixing = source.replace(
         "history.content(), h", "history.content() + history.content().mean(0), h"
     )

@@ -15,6 +15,7 @@ from fednews.shared.vector_file import NamedVectors
 Array = TypeVar("Array", bound=Any)
 TOPIC_SHARPNESS = 12
 MAX_CLICKS = 4  # of one impression, in training
+_FLOOR = "floor_"  # before the names of the arrays of an epoch's floor
 
 
 @dataclass(frozen=True)
@@ -112,18 +113,25 @@ class Epoch:
     basis: BasisMap[NDArray[np.float32]]
     directions: int
     basis_rows: NDArray[np.float16] | None = None  # if they do not follow from the content
+    floor: ArticleVectors | None = None  # the default model's, for a residual with other vectors
 
     @classmethod
     def from_arrays(
         cls, ids: list[str], directions: int, arrays: Mapping[str, NDArray[Any]]
     ) -> "Epoch":
         """Return the epoch whose `arrays` these are."""
+        of_floor = {
+            name.removeprefix(_FLOOR): array
+            for name, array in arrays.items()
+            if name.startswith(_FLOOR)
+        }
         return cls(
             ids=ids,
             vectors=ArticleVectors.from_columns(arrays),
             basis=BasisMap(*(arrays[name] for name in BasisMap._fields)),
             directions=directions,
             basis_rows=arrays.get("basis_rows"),
+            floor=ArticleVectors.from_columns(of_floor) if of_floor else None,
         )
 
     def rows(self) -> NDArray[np.float32]:
@@ -138,6 +146,8 @@ class Epoch:
         arrays = self.vectors.columns
         if self.basis_rows is not None:
             arrays["basis_rows"] = self.basis_rows
+        if self.floor is not None:
+            arrays |= {_FLOOR + name: column for name, column in self.floor.columns.items()}
         return arrays | self.basis._asdict()
 
     @property

@@ -23,27 +23,31 @@ MODELS: dict[str, dict[str, Any]] = {
 }
 # A published model's step, under the optimiser that its preset does not have.
 _OTHER_STEPS = {"adam": 1e-3, "momentum": 0.1}
+EVERY_MODEL = "*"  # in a method's presets by model
 
 
 def preset(
     of_method: Mapping[str, Any],
     by_model: Mapping[str, Mapping[str, Any]],
-    model: str | None,
-    optimiser: str | None = None,
+    model: str,
+    optimiser: str | None,
+    is_light: bool,
 ) -> dict[str, Any]:
     """Return a method's preset, overridden by its model's and then by the method's for that model.
 
-    A user's own model is trained as published ones are.
+    A model that `is_light` is trained as the default one is, and any other as published ones are.
     """
-    model = model or of_method.get("model", DEFAULT_MODEL)
-    settings = {**of_method, **MODELS.get(model, _PUBLISHED)}
-    if model in DEFAULT_MODELS:  # what a method gives for one of them serves for the other too
-        for name in DEFAULT_MODELS:
-            settings |= by_model.get(name, {})
-    settings |= by_model.get(model, {})
+    if is_light:  # what a method gives for one of the default models serves for all that are light
+        settings = dict(of_method)
+        names = [EVERY_MODEL, *DEFAULT_MODELS]
+    else:
+        settings = {**of_method, **MODELS.get(model, _PUBLISHED)}
+        names = [EVERY_MODEL]
+    for name in [*names, model]:
+        settings |= by_model.get(name, {})
     # A step that suits one optimiser is a hundred times off for the other.
     if optimiser in _OTHER_STEPS and optimiser != settings.get("optimiser", "momentum"):
         settings.pop("learning_rate", None)
-        if model not in DEFAULT_MODELS:
+        if not is_light:
             settings["learning_rate"] = _OTHER_STEPS[optimiser]
     return settings

@@ -22,6 +22,7 @@ from fednews.shared.protocol.rounds import COUNTER_SHARE
 from fednews.shared.uploads import trend_codes
 from fednews.shared.uploads.plan import TRAINING_LEVELS, TRENDING_LEVELS, TaskPlan
 
+DURING_A_RUN = {"during a run": True}  # pydantic's context, for options that no user made
 NO_COHORTS = "the aggregation is helper, which has no cohorts"
 NO_UPLOADS = "the aggregation is cohort, which has no one-shot uploads"
 
@@ -57,7 +58,8 @@ class Settings(HardwareOptions, PrivacyOptions, TrainingOptions, ModelOptions):
 
     def is_default(self, name: str) -> bool:
         """Whether an option has its usual value, or that of the method's and model's preset."""
-        preset = type(self)(**self.model_dump(include={"method", "model", "method_options"}))
+        choosing = {"method", "model", "method_options", "residual"} - {name}
+        preset = self.model_validate(self.model_dump(include=choosing), context=DURING_A_RUN)
         return getattr(self, name) in (type(self).model_fields[name].default, getattr(preset, name))
 
     def refuse_unread(self, names: Container[str] | None = None) -> None:

@@ -1,12 +1,15 @@
 """What a model is made of, and finding one by its name."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
+from typing import Any
 
 from torch import nn
 
 from fednews.server.config.presets import MODELS
+from fednews.server.models.residual import Residual
 from fednews.server.text.inputs import Sizes
 from fednews.shared.configuration.plugins import load_named
 
@@ -27,10 +30,17 @@ class Architecture:
     # Readers may share a batch only if all weights are in linear layers and no step mixes readers.
     # Otherwise each reader's gradient is taken alone, which is right for any model.
     batched: bool = False
+    preset: Mapping[str, Any] = field(default_factory=dict, hash=False)  # its defaults for options
 
 
-def architecture(model: str) -> Architecture:
-    """Return the architecture named by a built-in name, `file.py:NAME` or `module:NAME`."""
+def architecture(model: str, residual: bool = False) -> Architecture:
+    """Return the architecture named by a built-in name, `file.py:NAME` or `module:NAME`.
+
+    With `residual`, its scores are a correction to the floor's.
+    """
+    if residual:
+        plain = architecture(model)
+        return replace(plain, user=partial(Residual, plain.user))
     if model not in MODELS:
         return load_named(model, Architecture, "model")
     module = import_module(f"fednews.server.models.{model.replace('-', '_')}")

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from fednews.server.models.architecture import Architecture
 from fednews.server.models.layers import ABSENT_LOGIT
+from fednews.server.models.residual import FLOOR_GAIN
 from fednews.server.recommending.article_table import News
 
 
@@ -29,7 +30,6 @@ class AttentiveUser(nn.Module):
     one clip and one step suit all.
     """
 
-    FLOOR_GAIN = 4.0
     SHARPNESS = 10.0
     TASTE_AXES = 8
     TASTE_GAIN = 15.0
@@ -54,7 +54,7 @@ class AttentiveUser(nn.Module):
         correction = self._weighed_evidence(history, same, fixed)
         correction = correction + fixed.habit * self._loyalty_to(candidates, fixed.clicks)
         taste = self._taste_for(candidates, history, fixed.clicks)
-        scores: Tensor = self.FLOOR_GAIN * fixed.floor + correction + taste + candidates.appeal
+        scores: Tensor = FLOOR_GAIN * fixed.floor + correction + taste + candidates.appeal
         return scores
 
     def _weighed_evidence(self, history: News, same: Tensor, fixed: _Comparison) -> Tensor:

@@ -30,6 +30,8 @@ class ArticleTable:
     appeal: Tensor  # [1 + articles]
     categories: Tensor  # [1 + articles]
     rows: Tensor  # of the scaled basis: [1 + articles, rank]
+    # The default model's content, beside a news encoder's own in a model that is a residual.
+    floor: Tensor | None = None
     # Copies of the content that are quicker to gather from: its first values, and for products.
     leading: Tensor | None = None
     for_products: Tensor | None = None
@@ -56,11 +58,18 @@ class ArticleTable:
     @classmethod
     def held(cls, epoch: Epoch, device: torch.device) -> "ArticleTable":
         """Return the table of the quantised vectors that devices hold in this epoch."""
-        return cls.of(
+        table = cls.of(
             vectors=torch.as_tensor(epoch.vectors.to_floats(), device=device),
             categories=torch.as_tensor(epoch.vectors.categories, device=device),
             rows=torch.as_tensor(epoch.rows(), device=device),
         )
+        if epoch.floor is None:
+            return table
+        return table.with_floor(torch.as_tensor(epoch.floor.content(), device=device))
+
+    def with_floor(self, content: Tensor | None) -> "ArticleTable":
+        """Return the table with the default model's content, [articles, dim], beside its own."""
+        return self if content is None else replace(self, floor=pad(content, (0, 0, 1, 0)))
 
     def for_many_readers(self, width: int, dtype: torch.dtype) -> "ArticleTable":
         """Return the table with quicker copies: of its first `width` values, and in `dtype`."""
@@ -125,6 +134,15 @@ class News:
         products = [torch.einsum("rihd,ricd->rihc", a._factors(), b._factors()) for a, b in blocks]
         return torch.cat(products).float().contiguous()
 
+    def likeness(self, history: "News") -> Tensor:
+        """Return the floor's score of each of these candidates: [readers, impressions, candidates].
+
+        It is their mean similarity to the history's clicks, in the default model's content.
+        """
+        clicks = history.present.sum(-1, keepdim=True).clamp(min=1)
+        liked = history._floor_content().sum(-2) / clicks
+        return (self._floor_content() * liked[..., None, :]).sum(-1)
+
     def kept(self, work_out: Callable[[], Kept]) -> Kept:
         """Return `work_out()`, or its result from an earlier round if there is a memo.
 
@@ -145,6 +163,10 @@ class News:
         """Whether the content is the table's own, and needs no gradient."""
         moved = self.shift is not None and self.shift.shape[-1] > 1
         return not (moved or self.article_table.content.requires_grad)
+
+    def _floor_content(self) -> Tensor:
+        floor = self.article_table.floor
+        return self.content() if floor is None else embedding(self.numbers, floor)
 
     def _factors(self) -> Tensor:
         """Return the content, from the copy for products if that may be used."""

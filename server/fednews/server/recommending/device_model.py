@@ -67,9 +67,9 @@ class DeviceModel(nn.Module):
     The gradient of `adapter` is the news gradient, projected and scaled: (Bᵀ G P)ᵀ diag(s).
     """
 
-    def __init__(self, model: str, epoch: Epoch) -> None:
+    def __init__(self, model: str, epoch: Epoch, residual: bool = False) -> None:
         super().__init__()
-        self.user = architecture(model).user(epoch.vectors.dim)
+        self.user = architecture(model, residual).user(epoch.vectors.dim)
         self.adapter = None
         if epoch.directions:
             rank = epoch.basis.by_category.shape[1]

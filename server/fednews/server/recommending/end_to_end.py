@@ -24,6 +24,7 @@ def pooled_scores(recommender: Recommender, encoded: Encoded, batch: Batch) -> T
     articles = distinct[1:].long() - 1
     vectors = recommender.news(encoded, articles)
     article_table = ArticleTable.of(vectors, encoded.categories[articles])
+    article_table = article_table.with_floor(recommender.news.floor_content(encoded, articles))
     sizes = [batch.history.numel(), batch.candidates.numel()]
     history_numbers, candidate_numbers = numbers[1:].split(sizes)
     history = article_table[history_numbers.view_as(batch.history)]
@@ -52,6 +53,8 @@ def own_scores(recommender: Recommender, encoded: Encoded, batch: Batch) -> Tens
         vectors = recommender.news(encoded, articles, personal=personal)
         categories = encoded.categories[articles]
         article_table = ArticleTable.of(vectors.flatten(0, -2), categories.flatten())
+        floor = recommender.news.floor_content(encoded, articles.flatten())
+        article_table = article_table.with_floor(floor)
         places = torch.arange(1, numbers.numel() + 1, device=numbers.device).view(numbers.shape)
         return article_table[places.masked_fill(numbers == ABSENT, ABSENT)]
 

@@ -73,14 +73,30 @@ class NewsSide(nn.Module):
         """Run the frozen part of the model on these articles."""
         raise NotImplementedError
 
+    @property
+    def text_encoder(self) -> Encoder:
+        """The pretrained encoder that this news side's `upper` layers are the top of."""
+        return self.default.encoder
+
+    def pretrained_layers(self) -> UpperLayers:
+        """Return the `upper` layers as they were before training."""
+        assert isinstance(self.text_encoder, TextEncoder)
+        return self.text_encoder.upper_layers()
+
+    def floor_content(self, encoded: Encoded, articles: Tensor) -> Tensor | None:
+        """Return the content that the floor scores these articles by, if that is not their own."""
+        return None
+
     @torch.no_grad()
-    def vectors(self, encoded: Encoded, width: int | None = None) -> Tensor:
-        """Return every article's vector, or its first `width` values, with no gradient."""
-        vectors = torch.empty(
-            len(encoded.ids), width or 1 + self.dim, device=encoded.categories.device
-        )
-        for chunk in encoded.chunks():
-            vectors[chunk] = self(encoded, chunk, width)
+    def vectors(
+        self, encoded: Encoded, width: int | None = None, among: Tensor | None = None
+    ) -> Tensor:
+        """Return the vectors of all articles or of those `among`, cut to `width`."""
+        device = encoded.categories.device
+        articles = torch.arange(len(encoded.ids), device=device) if among is None else among
+        vectors = torch.empty(len(articles), width or 1 + self.dim, device=device)
+        for chunk in encoded.chunks(among):
+            vectors[chunk] = self(encoded, articles[chunk], width)
         return vectors
 
     def epoch(self, encoded: Encoded) -> Epoch:

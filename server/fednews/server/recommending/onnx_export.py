@@ -48,14 +48,14 @@ class DeviceGraphs:
 
     def export_score(self) -> bytes:
         """Return `score` as an ONNX file, for one history and BLOCK candidates."""
-        return _export(self.score, self._inputs(impressions=1, candidates=BLOCK))
+        return as_onnx(self.score, self._inputs(impressions=1, candidates=BLOCK))
 
     def export_update(self) -> bytes:
         """Return `update` as an ONNX file, for the publication's input shape."""
         shape = self._shape
         inputs = self._inputs(shape.impressions, shape.candidates)
         inputs["clicked"] = torch.zeros(shape.impressions, shape.candidates)
-        return _export(self.update, inputs)
+        return as_onnx(self.update, inputs)
 
     def score(self, inputs: Inputs) -> Tensor:
         """Return the score of each candidate."""
@@ -121,7 +121,7 @@ class DeviceGraphs:
         return scores
 
 
-def _export(function: Callable[[Inputs], Tensor], inputs: Inputs) -> bytes:
+def as_onnx(function: Callable[[Inputs], Tensor], inputs: Inputs) -> bytes:
     """Trace a function on example inputs, and return it as an ONNX file."""
     names = list(inputs)
     examples = tuple(inputs.values())

@@ -44,16 +44,20 @@ class Recommender(nn.Module):
         max_history: int,
         reader: TextReader | None = None,
         seed: int = 0,
+        residual: bool = False,
     ) -> None:
         super().__init__()
         self.model = model
         self.max_history = max_history
-        self.architecture = architecture(model)
+        self.residual = residual
+        self.architecture = architecture(model, residual)
         self.reader_vectors: ReaderVectors | None = None  # only if trained on pooled logs
         self._text_reader = reader
         self._seed = seed
         with seeded(seed, torch.device("cpu")):  # layers are made there, and then moved
-            self.news: NewsSide = Tower(default, self.architecture, reader) if reader else default
+            self.news: NewsSide = default
+            if reader:
+                self.news = Tower(default, self.architecture, reader, residual)
             self.user = self.architecture.user(self.news.dim)
         self.to(default.centre.device).eval()
 
@@ -70,7 +74,7 @@ class Recommender(nn.Module):
         own = self.news.default
         default = _default_news(own.encoder, own.categories, own.vector_step, saved)
         return Recommender(
-            self.model, default, self.max_history, reader=self._text_reader, seed=self._seed
+            self.model, default, self.max_history, self._text_reader, self._seed, self.residual
         )
 
     def copy(self) -> "Recommender":
@@ -96,6 +100,7 @@ class Recommender(nn.Module):
         encoder = default.encoder
         description = {
             "model": self.model,
+            "residual": self.residual,
             "max_history": self.max_history,
             "encoder": encoder.name,
             "encoder_fingerprint": encoder.fingerprint,
@@ -144,7 +149,8 @@ class Recommender(nn.Module):
         text = description["text"]
         if text and isinstance(text_encoder, TextEncoder):
             reader = TextReader.described(text_encoder, architecture(model).reads, text)
-        recommender = cls(model, default, description["max_history"], reader)
+        residual = description.get("residual", False)  # release 0.3.0 had none
+        recommender = cls(model, default, description["max_history"], reader, residual=residual)
         if "readers" in description:
             vectors = weights.pop("reader_vectors")
             recommender.reader_vectors = ReaderVectors(description["readers"], vectors)

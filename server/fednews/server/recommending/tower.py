@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from fednews.server.models.architecture import Architecture
 from fednews.server.recommending.news_model import Encoded, NewsModel, NewsSide
+from fednews.server.text.encoder import TextEncoder
 from fednews.server.text.inputs import Text
 from fednews.server.text.reader import EncodedText, TextReader
 from fednews.shared.catalogue import Articles, Epoch
@@ -24,10 +25,13 @@ GROUP = 256
 class Tower(NewsSide):
     """The news side of a model that has its own news encoder, such as NRMS.
 
-    Its articles have no appeal. `floor`, the default model left untrained, supplies the basis.
+    `floor`, the default model left untrained, supplies the basis. Only in a `residual` do articles
+    have an appeal, which is learnt as the default model's is.
     """
 
-    def __init__(self, floor: NewsModel, architecture: Architecture, reader: TextReader) -> None:
+    def __init__(
+        self, floor: NewsModel, architecture: Architecture, reader: TextReader, residual: bool
+    ) -> None:
         super().__init__()
         assert architecture.news
         self.floor = floor.requires_grad_(False)
@@ -35,19 +39,28 @@ class Tower(NewsSide):
         self.dim = architecture.dim
         self.directions = 1 + architecture.dim
         self.vector_step = 0.0  # each article takes the finest step that a byte allows
-        self._sizes = reader.sizes(floor)
-        self.own = architecture.news(self._sizes)
+        self.sizes = reader.sizes(floor)
+        self.own = architecture.news(self.sizes)
         self.upper = reader.encoder.upper_layers() if reader.encoder_layers else None
+        self.appeal = None
+        if residual:
+            self.appeal = nn.Linear(floor.head.in_features, 1, bias=False)
+            nn.init.zeros_(self.appeal.weight)
 
     @property
     def default(self) -> NewsModel:
         """The untrained default model."""
         return self.floor
 
+    @property
+    def text_encoder(self) -> TextEncoder:
+        """The pretrained encoder, giving a row for each token."""
+        return self.reader.encoder
+
     def encode(self, articles: Articles, progress: Progress = silent) -> EncodedText:
         """Turn these articles' text into the news encoder's inputs."""
         floor = self.floor.encode(articles, progress)
-        return self.reader.read(articles, floor, self._sizes, progress)
+        return self.reader.read(articles, floor, self.sizes, progress)
 
     def pretrain(self, encoded: Encoded) -> None:
         """If the encoder has a loss of its own, descend that on the catalogue, which is public."""
@@ -81,10 +94,21 @@ class Tower(NewsSide):
                 f"the news encoder gave {list(content.shape)} for articles {list(articles.shape)} "
                 f"and dim {self.dim}"
             )
-        return pad(content, (1, 0))[..., :width]
+        if self.appeal is None:
+            return pad(content, (1, 0))[..., :width]
+        assert encoded.basis_rows is not None
+        appeal = self.appeal(encoded.basis_rows[articles]).float()
+        return torch.cat([appeal, content], -1)[..., :width]
+
+    def floor_content(self, encoded: Encoded, articles: Tensor) -> Tensor | None:
+        """Return these articles' content in the default model, if this one is a residual."""
+        assert isinstance(encoded, EncodedText)
+        return None if self.appeal is None else encoded.floor.states.rows[articles]
 
     def epoch(self, encoded: Encoded) -> Epoch:
         """Return the present vectors as devices hold them, with the floor's rows of the basis."""
+        assert isinstance(encoded, EncodedText)
         assert encoded.basis_rows is not None
         rows = encoded.basis_rows.cpu().numpy().astype(np.float16)
-        return replace(super().epoch(encoded), basis_rows=rows)
+        floor = None if self.appeal is None else self.floor.epoch(encoded.floor).vectors
+        return replace(super().epoch(encoded), basis_rows=rows, floor=floor)

@@ -63,9 +63,9 @@ class TextEncoder:
         self.trainable_layers = trainable_layers
         self.hardware = hardware
         self.as_declared = as_declared
-        self._folder = encoder_files.fetch(name)
-        self._declared = Declaration.read(self._folder) if as_declared else Declaration()
-        self.fingerprint = encoder_files.fingerprint(self._folder, self._declared.files)
+        self.folder = encoder_files.fetch(name)
+        self.declared = Declaration.read(self.folder) if as_declared else Declaration()
+        self.fingerprint = encoder_files.fingerprint(self.folder, self.declared.files)
         self._by_token = trainable_layers > 0
 
     def __deepcopy__(self, _: object) -> "TextEncoder":
@@ -74,7 +74,7 @@ class TextEncoder:
 
     def by_token(self, trainable_layers: int) -> "TextEncoder":
         """Return the same encoder, but giving a row for each token even if no layer is trained."""
-        twin = TextEncoder(str(self._folder), trainable_layers, self.hardware, self.as_declared)
+        twin = TextEncoder(str(self.folder), trainable_layers, self.hardware, self.as_declared)
         twin.name = self.name
         twin._by_token = True
         return twin
@@ -90,6 +90,17 @@ class TextEncoder:
                 f"as {states.unreadable[0][:40]!r}; use one for their language, such as {other}"
             )
 
+    @property
+    def tokenizer(self) -> Any:
+        """The encoder's tokenizer, of the library transformers."""
+        return self._loaded.tokenizer
+
+    @property
+    def max_tokens(self) -> int:
+        """The number of tokens that a title is cut to, with any prompt."""
+        limit = MAX_TOKENS + self._prompt_tokens
+        return min(limit, getattr(self._model.config, "max_position_embeddings", limit))
+
     def token_table(self) -> Tensor:
         """Return the encoder's input vector for each token of its vocabulary: [tokens, width]."""
         table: Tensor = self._model.get_input_embeddings().weight.detach()
@@ -100,7 +111,7 @@ class TextEncoder:
     ) -> tuple[list[list[int]], list[list[tuple[int, int]]]]:
         """Return each text's rows of the token table, and where in the text they are."""
         options = {"add_special_tokens": False, "return_offsets_mapping": True}
-        found = self._loaded.tokenizer(texts, truncation=True, max_length=limit, **options)
+        found = self.tokenizer(texts, truncation=True, max_length=limit, **options)
         return found["input_ids"], found["offset_mapping"]
 
     def states_of(self, articles: Articles, progress: Progress) -> States:
@@ -155,7 +166,7 @@ class TextEncoder:
         cut = str(self.trainable_layers)
         if self._by_token and not self.trainable_layers:
             cut = "tokens"
-        reading = "mean" if self._declared == Declaration() else "declared"
+        reading = "mean" if self.declared == Declaration() else "declared"
         return f"{self.fingerprint}-{reading}-{cut}-{self.hardware.precision}"
 
     def _batches(self, texts: list[str]) -> list[dict[str, list[int]]]:
@@ -189,10 +200,10 @@ class TextEncoder:
 
     def _is_readable(self, text: str, tokens: list[int]) -> bool:
         """Whether at most half of the text is in a script that the tokenizer lacks."""
-        unknown = self._loaded.tokenizer.unk_token_id
+        unknown = self.tokenizer.unk_token_id
         if unknown not in tokens or text.isascii():
             return True
-        if self._declared.lower_case:
+        if self.declared.lower_case:
             text = text.lower()
         [ids], [spans] = self.pieces([text], MAX_TOKENS)
         pieces = [text[start:stop] for start, stop in spans]
@@ -204,25 +215,23 @@ class TextEncoder:
         return 2 * sum(map(len, lost)) <= sum(map(len, pieces))
 
     def _tokenize(self, texts: list[str]) -> list[list[int]]:
-        limit = MAX_TOKENS + self._prompt_tokens
-        limit = min(limit, getattr(self._model.config, "max_position_embeddings", limit))
-        prepared = [self._declared.prepared(text) for text in texts]
-        tokenizer = self._loaded.tokenizer
-        tokens = tokenizer(prepared, truncation=True, max_length=limit)["input_ids"]
+        prepared = [self.declared.prepared(text) for text in texts]
+        tokenizer = self.tokenizer
+        tokens = tokenizer(prepared, truncation=True, max_length=self.max_tokens)["input_ids"]
         return [ids or [0] for ids in tokens]  # some tokenizers give nothing for an empty title
 
     @cached_property
     def _prompt_tokens(self) -> int:
         """The number of tokens that stand before a title's own, if there is a prompt."""
-        if not self._declared.prompt:
+        if not self.declared.prompt:
             return 0
-        tokenizer = self._loaded.tokenizer
-        ids = tokenizer(self._declared.prepared(""))["input_ids"]
+        tokenizer = self.tokenizer
+        ids = tokenizer(self.declared.prepared(""))["input_ids"]
         return len(ids) - 1 if ids[-1] in tokenizer.all_special_ids else len(ids)
 
     @cached_property
     def _pooling(self) -> TokenPooling:
-        return self._declared.pooling(self._prompt_tokens, self.hardware.device)
+        return self.declared.pooling(self._prompt_tokens, self.hardware.device)
 
     @property
     def _model(self) -> Any:
@@ -230,11 +239,19 @@ class TextEncoder:
 
     @cached_property
     def _loaded(self) -> _Loaded:
-        tokenizer, model = encoder_files.load(self.name, self._folder)
+        tokenizer, model = encoder_files.load(self.name, self.folder)
         layers = model.config.num_hidden_layers
         if self.trainable_layers > layers:
             raise InputError(f"encoder_layers is too large: {self.name} has {layers} layers")
         return _Loaded(tokenizer, model.to(self.hardware.device))
+
+
+def layer_stack(model: Any) -> nn.ModuleList:
+    """Return the list of a transformer's layers."""
+    for module in model.modules():
+        if isinstance(module, nn.ModuleList) and len(module) == model.config.num_hidden_layers:
+            return module
+    raise InputError("this encoder has no stack of layers; set encoder_layers to 0")
 
 
 class UpperLayers(nn.Module):
@@ -242,16 +259,8 @@ class UpperLayers(nn.Module):
 
     def __init__(self, model: Any, count: int, pooling: TokenPooling, hardware: Hardware) -> None:
         super().__init__()
-        depth = model.config.num_hidden_layers
-        stacks = [
-            module
-            for module in model.modules()
-            if isinstance(module, nn.ModuleList) and len(module) == depth
-        ]
-        if not stacks:
-            raise InputError("this encoder has no stack of layers; set encoder_layers to 0")
-        self.layers = stacks[0].requires_grad_()
-        del self.layers[: depth - count]
+        self.layers = layer_stack(model).requires_grad_()
+        del self.layers[: len(self.layers) - count]
         self._run_model = model.__call__  # a method, so that the frozen rest is no submodule
         self._pooling = pooling
         self._hardware = hardware

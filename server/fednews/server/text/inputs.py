@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 Sequence = tuple[Tensor, Tensor]  # vectors [..., items, width], and which items are present
 Field = Callable[[Tensor], Sequence]  # from articles' places in the catalogue
@@ -67,4 +67,6 @@ class Text:
         return self._one_hot(self.table.subcategories, self.table.sizes.subcategories)
 
     def _one_hot(self, numbers: Tensor, count: int) -> Tensor:
-        return one_hot(numbers[self.articles].clamp(max=count - 1), count).float()
+        known = numbers[self.articles].clamp(max=count - 1)
+        # Not torch's one_hot, which reads the numbers to check them, and so cannot be exported.
+        return (known[..., None] == torch.arange(count, device=known.device)).float()

@@ -1,5 +1,6 @@
 """The server's side of learning: publish an adapter, lift a gradient, take a step."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,11 +12,23 @@ from fednews.server.config.settings import Settings
 from fednews.server.models.architecture import trainable
 from fednews.server.recommending.news_model import Encoded, NewsModel
 from fednews.server.recommending.recommender import Recommender
-from fednews.server.training.optimisers import Optimisers, set_gradients
+from fednews.server.training.optimisers import Optimiser, Optimisers, set_gradients
 from fednews.shared.protocol.rounds import Publication
 
 # A step is halved when the noise on each value of the mean gradient is this share of the clip.
 TOLERABLE_NOISE = 0.02
+# Devices see the news model only through a basis of about a hundred columns. So many articles
+# are enough to fit that, and a round passes no others through the model.
+MAX_FITTED_ARTICLES = 4096
+
+
+def lift_of(rows: Tensor) -> Tensor:
+    """Return the map that takes a projected gradient back to the articles with these basis rows.
+
+    It is B diag(1 / s), or its least-squares twin if the basis was fitted to other articles.
+    """
+    lift: Tensor = rows @ torch.linalg.pinv(rows.T @ rows, rtol=1e-9, hermitian=True)
+    return lift
 
 
 class Learner:
@@ -31,7 +44,7 @@ class Learner:
         self._settings = settings
         self._user_weights = trainable(recommender.user)
         self._user_length = sum(weight.numel() for weight in self._user_weights)
-        self.optimisers = Optimisers(recommender, settings, settings.learning_rate)
+        self.optimisers: Optimiser = Optimisers(recommender, settings, settings.learning_rate)
         self.begin_epoch()
 
     def begin_epoch(self) -> None:
@@ -42,15 +55,22 @@ class Learner:
         if not settings.train_news:
             epoch = replace(epoch, directions=0)
         self.publication = Publication(
-            epoch, self.recommender.model, settings.shape, settings.loss, settings.layer_dropout
+            epoch=epoch,
+            model=self.recommender.model,
+            shape=settings.shape,
+            loss=settings.loss,
+            layer_dropout=settings.layer_dropout,
+            residual=self.recommender.residual,
         )
 
         device = self._encoded.categories.device
         rows = torch.from_numpy(epoch.rows()).to(device, torch.float64)
-        # B diag(1 / s), or its least-squares twin if the basis was fitted to other articles.
-        self.lift: Tensor = rows @ torch.linalg.pinv(rows.T @ rows, rtol=1e-9, hermitian=True)
+        features = self._encoded.basis_rows if isinstance(news, NewsModel) else None
+        spacing = math.ceil(len(rows) / MAX_FITTED_ARTICLES) if features is None else 1
+        self._fitted = torch.arange(0, len(rows), spacing, device=device)
+        self.lift = lift_of(rows[::spacing])
         self._coupling: Tensor | None = None
-        if isinstance(news, NewsModel) and (features := self._encoded.basis_rows) is not None:
+        if features is not None:
             # With only a linear head to train, no round need pass over the catalogue.
             self._coupling = features.double().T @ self.lift
         self._base = self._in_basis() if epoch.directions else None
@@ -76,9 +96,9 @@ class Learner:
         if self._coupling is not None:
             set_gradients([news.default.head.weight], (projected @ self._coupling.T).flatten())
             return
-        for chunk in self._encoded.chunks():
+        for chunk in self._encoded.chunks(self._fitted):
             lifted = (self.lift[chunk] @ projected.T).float()
-            news(self._encoded, chunk, directions).backward(lifted)
+            news(self._encoded, self._fitted[chunk], directions).backward(lifted)
 
     @torch.no_grad()
     def _in_basis(self) -> Tensor:
@@ -86,7 +106,8 @@ class Learner:
         news = self.recommender.news
         if self._coupling is not None:
             return news.default.head.weight.double() @ self._coupling
-        return news.vectors(self._encoded, self.publication.epoch.directions).double().T @ self.lift
+        vectors = news.vectors(self._encoded, self.publication.epoch.directions, self._fitted)
+        return vectors.double().T @ self.lift
 
     def step(self, gradient: NDArray[np.floating], noise: float, done: float) -> None:
         """Descend the mean gradient, whose noise has this standard deviation.

@@ -38,6 +38,7 @@ class Publication:
     shape: InputShape
     loss: str = "pairwise"
     layer_dropout: float = 0.0
+    residual: bool = False  # whether the model corrects the floor
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class Query:
     def for_trends(cls, window: trending.Window) -> Self:
         """Ask which articles were clicked more than expected, in a window of trending."""
         return cls(window.start, TRENDS, trending.LENGTH)
+
+    def naming(self, *use: object) -> tuple[object, ...]:
+        """Return the name of a seeded stream. Each of a method's own steps gets another one."""
+        return use if self.step in (GRADIENT, TRENDS) else (*use, self.step)
 
     @property
     def digest(self) -> bytes:

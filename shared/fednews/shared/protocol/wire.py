@@ -12,7 +12,6 @@ from fednews.shared.errors import RefusalError
 from fednews.shared.privacy.plan import Cohort
 from fednews.shared.protocol import wire_pb2 as pb
 from fednews.shared.protocol.rounds import (
-    NoisySum,
     PlainSum,
     Publication,
     Query,
@@ -59,6 +58,7 @@ def encode_publication(publication: Publication) -> bytes:
         max_candidates=shape.candidates,
         loss=publication.loss,
         layer_dropout=publication.layer_dropout,
+        residual=publication.residual,
     ).SerializeToString()
 
 
@@ -68,7 +68,9 @@ def decode_publication(data: bytes) -> Publication:
     arrays = dict(np.load(io.BytesIO(message.arrays), allow_pickle=False))
     epoch = Epoch.from_arrays(list(message.article_ids), message.directions, arrays)
     shape = InputShape(message.max_history, message.max_impressions, message.max_candidates)
-    return Publication(epoch, message.model, shape, message.loss, message.layer_dropout)
+    return Publication(
+        epoch, message.model, shape, message.loss, message.layer_dropout, message.residual
+    )
 
 
 def encode_query(query: Query) -> pb.HostQuery:
@@ -142,19 +144,19 @@ def decode_replies(data: bytes) -> Replies:
     return Replies(dict(message.messages), dict(message.refusals))
 
 
-def encode_sums(sums: list[NoisySum]) -> bytes:
-    """Return the bytes of a node's part of each cohort's sum."""
+def encode_sums(sums: list[PlainSum]) -> bytes:
+    """Return the bytes of a node's part of each cohort's clipped sum."""
     parts = [
-        pb.HostSums.Sum(total=part.total.astype("<i8").tobytes(), devices=part.devices)
+        pb.HostSums.Sum(total=part.total.astype("<f8").tobytes(), devices=part.devices)
         for part in sums
     ]
     return pb.HostSums(sums=parts).SerializeToString()
 
 
-def decode_sums(data: bytes) -> list[NoisySum]:
+def decode_sums(data: bytes) -> list[PlainSum]:
     """Undo `encode_sums`."""
     parts = pb.HostSums.FromString(data).sums
-    return [NoisySum(np.frombuffer(part.total, "<i8"), part.devices) for part in parts]
+    return [PlainSum(np.frombuffer(part.total, "<f8"), part.devices) for part in parts]
 
 
 def encode_task(query: Query, members: NDArray[np.int64]) -> bytes:

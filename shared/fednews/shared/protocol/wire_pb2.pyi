@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Publication(_message.Message):
-    __slots__ = ("article_ids", "arrays", "directions", "model", "max_history", "max_impressions", "max_candidates", "loss", "layer_dropout")
+    __slots__ = ("article_ids", "arrays", "directions", "model", "max_history", "max_impressions", "max_candidates", "loss", "layer_dropout", "residual")
     ARTICLE_IDS_FIELD_NUMBER: _ClassVar[int]
     ARRAYS_FIELD_NUMBER: _ClassVar[int]
     DIRECTIONS_FIELD_NUMBER: _ClassVar[int]
@@ -18,6 +18,7 @@ class Publication(_message.Message):
     MAX_CANDIDATES_FIELD_NUMBER: _ClassVar[int]
     LOSS_FIELD_NUMBER: _ClassVar[int]
     LAYER_DROPOUT_FIELD_NUMBER: _ClassVar[int]
+    RESIDUAL_FIELD_NUMBER: _ClassVar[int]
     article_ids: _containers.RepeatedScalarFieldContainer[str]
     arrays: bytes
     directions: int
@@ -27,7 +28,8 @@ class Publication(_message.Message):
     max_candidates: int
     loss: str
     layer_dropout: float
-    def __init__(self, article_ids: _Optional[_Iterable[str]] = ..., arrays: _Optional[bytes] = ..., directions: _Optional[int] = ..., model: _Optional[str] = ..., max_history: _Optional[int] = ..., max_impressions: _Optional[int] = ..., max_candidates: _Optional[int] = ..., loss: _Optional[str] = ..., layer_dropout: _Optional[float] = ...) -> None: ...
+    residual: bool
+    def __init__(self, article_ids: _Optional[_Iterable[str]] = ..., arrays: _Optional[bytes] = ..., directions: _Optional[int] = ..., model: _Optional[str] = ..., max_history: _Optional[int] = ..., max_impressions: _Optional[int] = ..., max_candidates: _Optional[int] = ..., loss: _Optional[str] = ..., layer_dropout: _Optional[float] = ..., residual: _Optional[bool] = ...) -> None: ...
 
 class Mechanism(_message.Message):
     __slots__ = ("length", "clip", "sensitivity", "share_variance", "cohort", "min_survivors", "colluders", "neighbours", "threshold", "local")

@@ -1,17 +1,37 @@
 """The choice of a method and a model, and the presets and options that come with it."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import (
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from fednews.server.config.model import ModelOptions
 from fednews.server.config.presets import DEFAULT_MODEL, DEFAULT_MODELS, MODELS, preset
-from fednews.server.config.settings import Settings
+from fednews.server.config.settings import DURING_A_RUN, Settings
+from fednews.server.config.training import TrainingOptions
 from fednews.shared.configuration.options import pairs_in
-from fednews.shared.configuration.plugins import as_address, is_address
+from fednews.shared.configuration.plugins import as_address, forget_changed, is_address
 from fednews.shared.errors import InputError
 from fednews.simulations.methods.method import SHARED_OPTIONS, Method, MethodOptions
 from fednews.simulations.methods.registry import METHODS, BuiltInOptions, find_method
+
+# The options for which a model of the user's own may bring defaults. None of them is of privacy.
+_SET_BY_MODELS = {
+    *ModelOptions.model_fields,
+    *TrainingOptions.model_fields,
+    *("residual", "word_vectors"),
+} - {"method", "model", "rounds"}
+# At first nearly all of a residual's clipped gradient is for articles' appeal, which the default
+# model's step would overshoot.
+RESIDUAL_STEP = 0.4
 
 
 class OwnMethodOptions(MethodOptions):
@@ -22,7 +42,23 @@ class OwnMethodOptions(MethodOptions):
     )
 
 
-class MethodSettings(OwnMethodOptions, BuiltInOptions, Settings):  # type: ignore[misc]
+class StrategyOptions(MethodOptions):
+    """The option that puts one of Flower's strategies in the place of the server's optimiser."""
+
+    strategy: str | None = Field(
+        None,
+        description="A Flower strategy to take the server's step, like FedYogi or file.py:NAME.",
+    )
+
+    @field_validator("strategy", mode="before")
+    @classmethod
+    def _name_or_address(cls, given: object) -> object:
+        if given is None or isinstance(given, int | float):
+            return given
+        return as_address(given.strip() if isinstance(given, str) else given, "STRATEGY")
+
+
+class MethodSettings(StrategyOptions, OwnMethodOptions, BuiltInOptions, Settings):
     """The settings of training, for any method and any model."""
 
     owner = "Model"
@@ -35,6 +71,11 @@ class MethodSettings(OwnMethodOptions, BuiltInOptions, Settings):  # type: ignor
         DEFAULT_MODEL,
         description=f"What to train: {', '.join(MODELS)}, or your own as file.py:NAME.",
     )
+    residual: bool = Field(
+        False,
+        description="Whether the model starts at the floor, and learns a correction to it. The "
+        "default models always do.",
+    )
     word_vectors: str | None = Field(
         None,
         description="A file of word vectors in GloVe's format. If unset, the encoder's own table "
@@ -43,14 +84,14 @@ class MethodSettings(OwnMethodOptions, BuiltInOptions, Settings):  # type: ignor
 
     @model_validator(mode="before")
     @classmethod
-    def _with_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _with_preset(cls, given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if info.context != DURING_A_RUN:
+            forget_changed()  # or a file that was edited since would give its old preset
         given = given | {"method": method_name(given.get("method", "private"))}
         if not isinstance(given.get("model", ""), str | int | float):
             given["model"] = as_address(given["model"], "MODEL")
         method = find_method(given["method"])
-        model = str(given.get("model", "")).strip().lower()
-        optimiser = str(given.get("optimiser", "")).strip().lower()
-        defaults = preset(method.preset, method.preset_by_model, model, optimiser)
+        defaults = _preset_of(method, given)
         if not method.supports.trending:
             defaults["trending_share"] = 0.0
         if given.keys() & set(method.length_options):
@@ -110,13 +151,23 @@ class MethodSettings(OwnMethodOptions, BuiltInOptions, Settings):  # type: ignor
         """Whether each device adds all the noise, and not only its cohort's share."""
         return self.method_class.supports.local_noise
 
+    @property
+    def steps_layers_alike(self) -> bool:
+        """Whether trained encoder layers take the same step as the model's own weights."""
+        return bool(self.strategy) or self.method_class.averages_models
+
     def unread(self) -> dict[str, str]:
         """Return the options that would change nothing under these settings, each with why."""
         reasons = super().unread()
+        if self.strategy:
+            reasons |= dict.fromkeys(["optimiser", "momentum"], "the strategy takes the step")
+        if self.steps_layers_alike:
+            reasons["encoder_learning_rate"] = "all weights take the same step"
         if not self.trending_share:
             reasons["horizon"] = "there is no trending"
         if self.model in DEFAULT_MODELS:
             reasons["layer_dropout"] = f"the model {self.model} has no dropout layers"
+            reasons["residual"] = f"the model {self.model} always starts at the floor"
         for name in (*SHARED_OPTIONS, *BuiltInOptions.model_fields):
             if not _reads(self.method_class, name):
                 others = ", ".join(each.name for each in METHODS.values() if _reads(each, name))
@@ -124,6 +175,42 @@ class MethodSettings(OwnMethodOptions, BuiltInOptions, Settings):  # type: ignor
                 if is_address(self.method):
                     reasons[name] += ". If it should, list the option in its `reads`"
         return reasons
+
+
+def _preset_of(method: type[Method], given: dict[str, Any]) -> dict[str, Any]:
+    """Return the defaults that come with the method and the model of these options."""
+    model = str(given.get("model") or method.preset.get("model", DEFAULT_MODEL))
+    of_own_model: Mapping[str, Any] = {}
+    if is_address(model):
+        from fednews.server.models.architecture import architecture  # it imports torch
+
+        parts = architecture(as_address(model))
+        of_own_model = parts.preset
+        is_light = parts.news is None
+        if unknown := of_own_model.keys() - _SET_BY_MODELS:
+            raise InputError(f"the preset of {model} has {min(unknown)}, which no model may set")
+    else:
+        model = model.strip().lower()
+        is_light = model in DEFAULT_MODELS
+    given = {**of_own_model, **given}
+    # Under noise, a residual gains most from the few weights that it shares with the default model.
+    is_residual = model not in DEFAULT_MODELS and _is_on(given.get("residual", False))
+    is_noisy_residual = is_residual and "epsilon" in method.reads
+    optimiser = str(given.get("optimiser", "")).strip().lower()
+    defaults = preset(
+        method.preset, method.preset_by_model, model, optimiser, is_light or is_noisy_residual
+    )
+    if is_noisy_residual and optimiser != "adam":
+        defaults["learning_rate"] = RESIDUAL_STEP
+    return defaults | dict(of_own_model)
+
+
+def _is_on(switch: object) -> bool:
+    """Read a switch as its option will. What is no switch is refused there."""
+    try:
+        return TypeAdapter(bool).validate_python(switch)
+    except ValidationError:
+        return False
 
 
 def method_name(given: object) -> str:
