@@ -1,6 +1,5 @@
 """`flwr run` on a real SuperLink and Ray, against the same run in process."""
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ from flwr.app import Context, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
 
 from fednews.server.flower.transport import FlowerTransport
+from fednews.simulations import load_run
 from fednews.simulations.flower import node, simulated_node
 from fednews.simulations.flower.simulated_node import SimulatedNode
 from fednews.simulations.simulation import simulate
@@ -33,6 +33,7 @@ def both(flower, encoder, tmp_path):
             3, data=data, out=tmp_path / "flower", **config.model_dump(exclude_unset=True)
         )
         assert "Run written to" in output, output
+        assert ("[ROUND 2/4]" in output) == bool(config.eval_every)
         assert "No additional application dependencies needed installation" in output
         return tmp_path / "flower", tmp_path / "process"
 
@@ -75,7 +76,10 @@ def both_without_ray(encoder, tmp_path, monkeypatch):
         simulate(data, tmp_path / "process", config)
         grid = DirectGrid({"data": str(data), **config.model_dump(exclude_unset=True)})
         simulate(
-            data, tmp_path / "flower", config, connect=lambda: FlowerTransport(grid, config, print)
+            data,
+            tmp_path / "flower",
+            config,
+            connect=lambda: FlowerTransport(grid, config, print, config.seed),
         )
         return tmp_path / "flower", tmp_path / "process"
 
@@ -83,8 +87,11 @@ def both_without_ray(encoder, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_weights_are_equal_without_noise(both, data):
-    runs = both(data, epsilon=math.inf, rounds=4, max_participations=3, max_cohort=120, **TRENDING)
+def test_a_seed_gives_the_same_weights_and_curve(both, data):
+    options = {"rounds": 4, "max_participations": 3, "max_cohort": 120, "eval_every": 2}
+    runs = both(data, seed=0, **options, **TRENDING)
+    curves = [load_run(run).history.to_numpy() for run in runs]
+    np.testing.assert_allclose(*curves, rtol=1e-3)
     by_flower, in_process = map(trained_weights, runs)
     assert np.abs(in_process).max() > 0.01
     np.testing.assert_allclose(by_flower, in_process, atol=2e-6)
@@ -93,28 +100,21 @@ def test_weights_are_equal_without_noise(both, data):
     assert report_of(runs[0])["replay"] == pytest.approx(report_of(runs[1])["replay"], abs=1e-4)
 
 
-@pytest.mark.slow
-def test_uploads_give_the_same_weights_and_trends(both, data, encoder, tmp_path):
-    options = {"aggregation": "helper", "availability": "visits", "epsilon": math.inf, "rounds": 2}
-    runs = both(data, **options)
-    by_flower, in_process = map(trained_weights, runs)
-
-    # Each device rounds at random, so two runs in one process differ as well.
-    simulate(data, tmp_path / "again", exact(encoder, **options))
-    by_chance = np.linalg.norm(trained_weights(tmp_path / "again") - in_process)
-    assert np.linalg.norm(by_flower - in_process) < 1.5 * by_chance < np.linalg.norm(in_process) / 2
-    replays = [report_of(run)["replay"] for run in runs]
-    assert replays[0]["uploads"] == replays[1]["uploads"] > 50
-    assert replays[0]["auc"] == pytest.approx(replays[1]["auc"], abs=0.01)
-
-
-def test_noise_has_the_same_variance(both_without_ray, data, tmp_path):
-    runs = both_without_ray(
-        without_clicks(data, tmp_path / "data"), rounds=1, directions=33, seed=0
-    )
-    by_flower, in_process = map(trained_weights, runs)
-    assert report_of(runs[0])["privacy"] == report_of(runs[1])["privacy"]
-    assert by_flower.std() == pytest.approx(in_process.std(), rel=0.06)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dropout_rate": 0.05, "dropout_by": "activity", **TRENDING},
+        {"aggregation": "helper", "availability": "visits", "stragglers": 0.1},
+    ],
+    ids=["cohort", "helper"],
+)
+def test_a_seed_gives_the_same_noise_and_rounding_on_nodes(both_without_ray, data, options):
+    runs = both_without_ray(data, seed=0, rounds=2, **options)
+    np.testing.assert_allclose(*map(trained_weights, runs), atol=1e-4)
+    by_flower, in_process = map(report_of, runs)
+    assert by_flower["privacy"] == in_process["privacy"]
+    assert by_flower["replay"]["contributions"] > 20
+    assert by_flower["replay"] == pytest.approx(in_process["replay"], abs=1e-4)
 
 
 def test_masks_and_dropouts_give_the_same_weights_too(both_without_ray, data):
@@ -131,7 +131,16 @@ def test_masks_and_dropouts_give_the_same_weights_too(both_without_ray, data):
     "options",
     [
         {"method": "central-dp", "model": "lstur", "optimiser": "momentum", "sample_rate": 0.5},
-        {"method": "fedrec", "laplace_scale": 0, "sample_rate": 0.3},
+        {"method": "fedrec", "sample_rate": 0.3},
+        {"method": "fedprox", "model": "nrms", "stragglers": 0.3, "attendance": "log"},
+        {"method": "dp-ftrl", "cohorts_by": "taste", "sample_rate": 0.5},
+        {
+            "method": "private",
+            "model": "nrms",
+            "optimiser": "momentum",
+            "min_cohort": 5,
+            "trending_share": 0,
+        },
         {
             "method": "efficient-fedrec",
             "encoder_layers": 0,
@@ -143,7 +152,7 @@ def test_masks_and_dropouts_give_the_same_weights_too(both_without_ray, data):
     ids=lambda options: options["method"],
 )
 def test_the_published_methods_give_the_same_weights(both_without_ray, small_data, options):
-    small = {"rounds": 2, "max_history": 6, "layer_dropout": 0, "seed": 0, "learning_rate": 0.1}
+    small = {"rounds": 2, "max_history": 6, "seed": 0, "learning_rate": 0.1}
     runs = both_without_ray(small_data, **small, **options)
     np.testing.assert_allclose(*map(trained_weights, runs), atol=1e-5)
     by_flower, in_process = map(report_of, runs)

@@ -17,6 +17,8 @@ from fednews.simulations.data.options import DataOptions
 from fednews.simulations.methods.choice import MethodSettings
 from fednews.simulations.methods.private import Private
 
+_OF_TRAINING = ("stragglers", "attendance", "cohorts_by")  # conditions that trending does not have
+
 
 class SimulationOptions(Options):
     """How devices are simulated."""
@@ -31,6 +33,25 @@ class SimulationOptions(Options):
     )
     dropout_rate: float = Field(
         0.0, ge=0, le=1, description="The chance that a simulated device drops out of a round."
+    )
+    dropout_by: Literal["chance", "activity"] = Field(
+        "chance",
+        description="Whether every device has that chance, or light readers have more of it.",
+    )
+    stragglers: float = Field(
+        0.0,
+        ge=0,
+        lt=1,
+        description="The share of devices that are too slow to finish a round of training.",
+    )
+    attendance: Literal["always", "log"] = Field(
+        "always",
+        description="Who is online in a round of training: everyone, or only those with an "
+        "impression in that round's part of the log's time.",
+    )
+    cohorts_by: Literal["chance", "taste", "activity"] = Field(
+        "chance",
+        description="What the readers of one round have in common, for rounds that are not IID.",
     )
     attackers: float = Field(
         0.0,
@@ -54,6 +75,11 @@ class SimulationOptions(Options):
         ge=0,
         le=86_400,
         description="The seconds for which a visit goes on after its last click.",
+    )
+    eval_every: int | None = Field(
+        None,
+        ge=1,
+        description="Score the model after every so many rounds, and write history.csv.",
     )
     grow: bool = Field(
         True,
@@ -86,7 +112,17 @@ class Config(SimulationOptions, PrecisionOptions, MethodSettings, DataOptions):
             reasons["linger"] = "availability is always"
         if not self.trending_share:
             reasons |= dict.fromkeys(["availability", "linger"], "there is no trending")
+        if not self.dropout_rate:
+            reasons["dropout_by"] = "dropout_rate is 0"
+        if not self.method_class.supports.clients:
+            no_clients = f"{self.method_class.name} trains on no clients"
+            reasons |= dict.fromkeys([*_OF_TRAINING, "strategy"], no_clients)
         return reasons | self.method_class.unread(self) | super().unread()
+
+    @property
+    def chooses_readers(self) -> bool:
+        """Whether the log decides which readers meet in a round."""
+        return self.attendance != "always" or self.cohorts_by != "chance"
 
     def for_catalogue(self, articles: Articles) -> "Config":
         """Return the options for what these articles have: titles, own vectors or neither."""
@@ -109,7 +145,7 @@ class Config(SimulationOptions, PrecisionOptions, MethodSettings, DataOptions):
     def for_replay(self) -> "Config":
         """Return the options that trending runs under. Without budgets, it has no noise."""
         # No device takes a δ as large as a run of release 0.3.0 may have.
-        changes: dict[str, Any] = {"delta": min(self.delta, MAX_DELTA)}
+        changes: dict[str, Any] = {"delta": min(self.delta, MAX_DELTA), "stragglers": 0.0}
         if not self.method_class.supports.device_budgets:
             changes |= {"method": Private.name, "method_options": "", "epsilon": math.inf}
         return self.model_copy(update=changes)
@@ -121,7 +157,7 @@ class Config(SimulationOptions, PrecisionOptions, MethodSettings, DataOptions):
             raise InputError(f"real SuperNodes accept only private and local, not {method.name}")
         if self.uses_helper:
             raise InputError("real SuperNodes aggregate in cohorts, and take no helper")
-        for name in ("seed", "dropout_rate", "attackers", "holdout", "split_at"):
+        for name in ("seed", "dropout_rate", "attackers", "holdout", "split_at", *_OF_TRAINING):
             if getattr(self, name) != Config.model_fields[name].default:
                 raise InputError(f"{name} is for simulations, and these SuperNodes are real")
         return self.ageless_by_default().model_copy(update={"trending_share": 0.0})

@@ -4,12 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from fednews.server.hardware import Hardware
 from fednews.server.recommending.news_model import Encoded
 from fednews.server.recommending.recommender import Recommender
-from fednews.server.training.learner import Learner
+from fednews.server.training.learner import Learner, lift_of
 from fednews.shared.errors import InputError
 from fednews.shared.privacy.noise import skellam
 from fednews.shared.privacy.randomness import Randomness
@@ -122,7 +123,7 @@ def _sums(
     clients = VirtualClients.on_held_vectors(log, learner.publication, hardware)
     vectors = clients.vectors(weights, targets)
     noised = _noised(vectors, config).astype(np.float32)
-    lift = learner.lift.float().cpu().numpy()
+    lift = lift_of(torch.from_numpy(learner.publication.epoch.rows()).double()).float().numpy()
     start = len(weights) - learner.publication.epoch.directions * lift.shape[1]
     appeal = slice(start, start + lift.shape[1])
     return -vectors[:, appeal] @ lift.T, -noised[:, appeal] @ lift.T

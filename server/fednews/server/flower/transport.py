@@ -16,6 +16,7 @@ from fednews.server.flower.nodes import Nodes
 from fednews.server.recommending.news_model import Encoded
 from fednews.server.recommending.recommender import WEIGHTS, Recommender
 from fednews.server.training.secure_round import secure_sums
+from fednews.server.training.unmasked_round import unmasked_sums
 from fednews.shared.privacy.plan import Cohort
 from fednews.shared.protocol import wire
 from fednews.shared.protocol.rounds import (
@@ -34,7 +35,10 @@ from fednews.shared.protocol.rounds import (
 class FlowerTransport:
     """Reaches devices through Flower's SuperNodes, which may be simulated or real."""
 
-    def __init__(self, grid: Grid, settings: Settings, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, grid: Grid, settings: Settings, say: Callable[[str], None], seed: int | None = None
+    ) -> None:
+        self._seed = seed  # of a simulation
         self._nodes = Nodes(grid, settings, say)
         self._say = say
         self._publication = b""
@@ -112,11 +116,7 @@ class FlowerTransport:
             requests[node] = wire.encode_round(Round(round_.query, own_cohorts))
         replies = self._nodes.ask("train.sum", requests)
         by_node = [wire.decode_sums(reply) for reply in replies.values()]
-        sums = []
-        for parts in zip(*by_node, strict=True):
-            total = np.sum([part.total for part in parts], axis=0)
-            sums.append(NoisySum(total, sum(part.devices for part in parts)))
-        return sums
+        return unmasked_sums(round_, by_node, self._seed)
 
     def _exchange(self, requests: Requests) -> Replies:
         """Deliver one stage. Each node numbers its own devices from 0."""

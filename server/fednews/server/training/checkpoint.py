@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ class Tally:
     updates: int = 0
     seconds: float = 0.0
     refusal: str | None = None  # why devices would not go on
+    history: list[dict[str, Any]] = field(default_factory=list)  # the rows of a learning curve
 
 
 class RunState(ABC):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -22,15 +23,36 @@ def set_gradients(weights: Sequence[Tensor], gradient: Tensor) -> None:
         weight.grad = part.view_as(weight)
 
 
+class Optimiser(Protocol):
+    """Whatever steps a recommender's weights down the gradients that they hold."""
+
+    def step(self, share: float, damping: float = 1.0) -> None:
+        """Take one step, of this share of the learning rate over `damping`."""
+
+    def state(self) -> dict[str, Tensor]:
+        """Return the tensors to save, whose names start with `optimiser.`."""
+
+    def restore(self, recommender: Recommender, tensors: dict[str, Tensor]) -> None:
+        """Load the recommender's weights, and the `state` that was saved with them."""
+
+
 class Optimisers:
     """One optimiser for a model's own weights, and another for any trained encoder layers.
 
     The first is SGD with momentum or Adam, as the settings say. The second is always Adam.
+    With `layers_alike`, the first steps the encoder's layers too.
     """
 
-    def __init__(self, recommender: Recommender, settings: Settings, learning_rate: float) -> None:
+    def __init__(
+        self,
+        recommender: Recommender,
+        settings: Settings,
+        learning_rate: float,
+        layers_alike: bool = False,
+    ) -> None:
         news = recommender.news
-        layers = set() if news.upper is None else set(news.upper.parameters())
+        upper = None if layers_alike else news.upper
+        layers = set() if upper is None else set(upper.parameters())
         own = trainable(recommender.user)
         own += [weight for weight in trainable(news) if weight not in layers]
 
@@ -39,8 +61,8 @@ class Optimisers:
             self._optimisers.append(_adam(own, learning_rate))
         else:
             self._optimisers.append(_sgd(own, learning_rate, settings.momentum))
-        if news.upper is not None:
-            self._optimisers.append(_adam(news.upper.parameters(), settings.encoder_learning_rate))
+        if upper is not None:
+            self._optimisers.append(_adam(upper.parameters(), settings.encoder_learning_rate))
         self._damping: float | None = None  # of the last step
 
     def step(self, share: float, damping: float = 1.0) -> None:

@@ -36,6 +36,10 @@ class Randomness:
         """Draw the next `count` bytes of the stream."""
         return self._stream.update(bytes(count))
 
+    def for_rows(self, rows: NDArray[np.int64], count: int) -> NDArray[np.uint16]:
+        """Draw `count` numbers of 16 bits for each of these rows of a batch: [rows, count]."""
+        return np.frombuffer(self.bytes(2 * len(rows) * count), "<u2").reshape(len(rows), count)
+
     def uniform(self, count: int) -> NDArray[np.float64]:
         """Draw from the open interval (0, 1), with 52 random bits each."""
         bits = np.frombuffer(self.bytes(8 * count), "<u8") >> np.uint64(12)

@@ -5,6 +5,7 @@ Everything here follows from settings and the size of the roster, never from cli
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -77,6 +78,12 @@ class RoundPlan(ABC):
             number = self.groups[number]
         turns = number * self.readers_per_round + np.arange(self.readers_per_round)
         return self._queue[turns % self.readers]
+
+    def most_turns(self, rounds: int) -> int:
+        """Return the most that `members` asks any one reader, in the first `rounds`."""
+        if self.groups:
+            return max(Counter(self.groups[:rounds]).values(), default=0)
+        return math.ceil(rounds * self.readers_per_round / self.readers)
 
     @cached_property
     def _queue(self) -> NDArray[np.int64]:

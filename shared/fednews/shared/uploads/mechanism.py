@@ -99,7 +99,7 @@ class UploadMechanism:
         integers = np.zeros(steps.shape, np.int64)
         rows = np.arange(len(steps))
         while len(rows):
-            draws = np.frombuffer(randomness.bytes(2 * steps.size), "<u2").reshape(steps.shape)
+            draws = randomness.for_rows(rows, steps.shape[1])
             candidates = np.floor(steps + draws * np.float32(2**-16)).clip(-self.reach, self.reach)
             integers[rows] = candidates
             squares = squared_norms(integers[rows])

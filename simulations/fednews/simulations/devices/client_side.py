@@ -13,8 +13,12 @@ from fednews.server.recommending.article_table import ArticleTable
 from fednews.server.recommending.device_model import Batch
 from fednews.server.recommending.news_model import Encoded
 from fednews.server.recommending.recommender import Recommender
+from fednews.shared.privacy.randomness import Randomness
+from fednews.shared.protocol.rounds import Query
+from fednews.simulations.conditions.reliability import is_straggler
 from fednews.simulations.config import Config
 from fednews.simulations.devices.examples import Examples, Readers
+from fednews.simulations.devices.local_training import LocalTraining
 from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.log import Log
 
@@ -63,20 +67,59 @@ class ClientSide:
         """
         return self.batched.clipped_sum(weights, readers, clip)
 
+    def local_updates(
+        self,
+        query: Query,
+        readers: Readers,
+        epochs: int,
+        learning_rate: float,
+        batch_size: int | None = None,
+        proximal: float = 0.0,
+    ) -> Iterator[tuple[Readers, Weights]]:
+        """Have each reader descend from `query.weights`, on their own impressions.
+
+        Yield some readers at a time, and how far their weights moved: [readers, weights]. Those
+        with nothing to train on are left out. A straggler takes only a random part of the steps.
+        """
+        shares = np.ones(len(readers))
+        for place in np.flatnonzero(self._is_straggler[readers]):
+            shares[place] = self.draws_of(query, readers[place]).uniform()
+        training = LocalTraining(self.batched, epochs, learning_rate, batch_size, proximal)
+        for places, moved in training.updates(query.weights, readers, shares):
+            yield readers[places], moved.cpu().numpy()
+
+    def draws_of(self, query: Query, reader: int) -> np.random.Generator:
+        """Return one reader's generator for a query. A seed repeats it, wherever they run."""
+        use = ("reader", query.number, query.step, int(reader))
+        key = Randomness.for_simulation(self._config.seed, *use).bytes(32)
+        return np.random.default_rng(int.from_bytes(key))
+
     def samples(self, readers: Readers) -> NDArray[np.int64]:
         """Return how many impressions each reader trains on."""
         return self.batched.samples(readers)
 
     @cached_property
+    def _is_straggler(self) -> NDArray[np.bool_]:
+        return is_straggler(self._config, self._log.readers)
+
+    @cached_property
     def batched(self) -> VirtualClients:
         """The same clients at the level of tensors, for work that should stay on a GPU."""
-        encoded = self._encoded or self._recommender.news.encode(self._log.articles)
+        encoded = self._catalogue
         return VirtualClients.on_whole_model(self._log, self._recommender, encoded, self._config)
 
     @cached_property
     def user_model(self) -> "UserModelClients":
         """The same clients with the user model alone, who are sent the news vectors."""
-        return UserModelClients(self._log, self._recommender, self._config)
+        floor = None
+        if self._recommender.residual:  # the floor's vectors never change, so clients hold them
+            articles = torch.arange(len(self._log.articles))
+            floor = self._recommender.news.floor_content(self._catalogue, articles)
+        return UserModelClients(self._log, self._recommender, self._config, floor)
+
+    @cached_property
+    def _catalogue(self) -> Encoded:
+        return self._encoded or self._recommender.news.encode(self._log.articles)
 
 
 class UserModelClients:
@@ -85,7 +128,10 @@ class UserModelClients:
     _table: ArticleTable  # of the present query
     _rows: Tensor  # each article's row in that table, by its number
 
-    def __init__(self, log: Log, recommender: Recommender, config: Config) -> None:
+    def __init__(
+        self, log: Log, recommender: Recommender, config: Config, floor: Tensor | None
+    ) -> None:
+        self._floor = floor
         parts = recommender.architecture
         hardware = recommender.news.default.encoder.hardware
         set_dropout(recommender.user, config.layer_dropout)
@@ -130,6 +176,8 @@ class UserModelClients:
         places = torch.from_numpy(articles).to(device)
         vectors = torch.tensor(weights[user_length:], device=device).view(len(places), -1)
         self._table = ArticleTable.of(vectors.requires_grad_(), self._categories[places])
+        if self._floor is not None:
+            self._table = self._table.with_floor(self._floor[places])
         self._rows = torch.zeros(len(self._categories) + 1, dtype=torch.int64, device=device)
         self._rows[places + 1] = torch.arange(1, len(places) + 1, device=device)
 

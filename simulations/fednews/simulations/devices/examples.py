@@ -64,6 +64,7 @@ class Chunk(NamedTuple):
     history: int
     candidates: int
     one_history: bool  # for all of a reader's impressions, as in MIND; it is then gathered once
+    dropout_keys: Tensor | None = None  # [readers], if the model drops any values
 
 
 class ExampleSizes(NamedTuple):

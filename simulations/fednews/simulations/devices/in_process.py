@@ -6,6 +6,7 @@ from fednews.server.hardware import Hardware
 from fednews.server.recommending.news_model import Encoded
 from fednews.server.recommending.recommender import Recommender
 from fednews.server.training.secure_round import secure_sums
+from fednews.server.training.unmasked_round import unmasked_sums
 from fednews.shared.protocol.rounds import (
     NoisySum,
     PlainSum,
@@ -66,4 +67,5 @@ class InProcess:
         """Return each cohort's noisy sum, or None for one that was abandoned."""
         if self.masked:
             return secure_sums(round_, self._identities, self.simulated.answer)
-        return self.simulated.sums(round_)
+        simulated = self.simulated
+        return unmasked_sums(round_, [simulated.clipped_sums(round_)], simulated.config.seed)

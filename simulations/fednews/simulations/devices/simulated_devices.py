@@ -2,8 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -21,8 +20,6 @@ from fednews.shared.privacy.plan import Cohort
 from fednews.shared.privacy.randomness import Randomness
 from fednews.shared.protocol.rounds import (
     GRADIENT,
-    TRENDS,
-    NoisySum,
     PlainSum,
     Query,
     Replies,
@@ -32,8 +29,10 @@ from fednews.shared.protocol.rounds import (
     UploadRequest,
     counter_unit,
 )
+from fednews.simulations.conditions.reliability import dropout_rates, is_straggler
 from fednews.simulations.config import Config
 from fednews.simulations.devices.client_side import ClientSide
+from fednews.simulations.devices.own_draws import RoundingDraws
 from fednews.simulations.devices.uploading import as_uploaded, batches
 from fednews.simulations.devices.virtual_clients import VirtualClients
 from fednews.simulations.log import Log
@@ -83,11 +82,9 @@ class SimulatedDevices:
         """The arrays that devices keep from round to round."""
         return {"spent": self.ledger.spent}
 
-    def sums(self, round_: Round) -> list[NoisySum]:
-        """Return each cohort's noisy sum by a shortcut: no masks, and all noise drawn at once."""
-        return [
-            self._sum(round_.query, index, cohort) for index, cohort in enumerate(round_.cohorts)
-        ]
+    def clipped_sums(self, round_: Round) -> list[PlainSum]:
+        """Charge each cohort's devices, and return their sum for `unmasked_sums` to noise."""
+        return [self._sum(round_.query, cohort) for cohort in round_.cohorts]
 
     def answer(self, requests: Requests) -> Replies:
         """Answer a stage of secure aggregation: each device clips, rounds, noises and masks."""
@@ -96,7 +93,9 @@ class SimulatedDevices:
 
         def noise_of(device: int) -> Randomness:
             assert requests.query
-            return self._noise(requests.query, "share", requests.number, self.own[device])
+            return self._randomness(
+                *requests.query.naming("share", requests.number, self.own[device])
+            )
 
         return self.devices.answer(replace(requests, messages=heard), noise_of)
 
@@ -109,9 +108,9 @@ class SimulatedDevices:
         """Return the members' uploads. Each device clips, rounds and pays as the SDK does."""
         query = request.query
         task = request.task
-        rounding = self._noise(query, "rounding", query.number, self.own.start)
         uploaded = Uploaded.nothing(query.length)
         for devices in batches(request.members, query.length):
+            rounding = self._rounding(query, self.own.start + devices)
             integers = task.integers(self._with_counters(query, devices), rounding)
             first_in_task = np.zeros(len(devices))
             charges = self.ledger.charge_uploads(devices, task.mechanism, integers, first_in_task)
@@ -131,13 +130,11 @@ class SimulatedDevices:
         factors = clip_factors(np.linalg.norm(vectors, axis=1, keepdims=True), clip)
         return np.hstack([vectors * factors, counters])
 
-    def _sum(self, query: Query, index: int, cohort: Cohort) -> NoisySum:
+    def _sum(self, query: Query, cohort: Cohort) -> PlainSum:
         charged = self.ledger.charge(cohort.members, cohort.mechanism)
         devices = self._staying(query, charged)
-        with self._draws(query.number, index, self.own.start):
-            total = self._clipped_sum(query, devices, cohort.mechanism.clip)
-        noise = self._noise(query, query.number, index, self.own.start)
-        return NoisySum(cohort.mechanism.privatise_sum(total, len(devices), noise), len(devices))
+        with self._seeded_dropout(query):
+            return PlainSum(self._clipped_sum(query, devices, cohort.mechanism.clip), len(devices))
 
     def _clipped_sum(self, query: Query, devices: Readers, clip: float) -> NDArray[np.float64]:
         if query.step != GRADIENT:
@@ -148,7 +145,8 @@ class SimulatedDevices:
                 total += factor @ np.nan_to_num(vector, posinf=0, neginf=0)
             return total
         later = self._groups[query.number :]
-        again = bool(later) and later[0] in later[1:] and not self.config.dropout_rate
+        is_steady = not (self.config.dropout_rate or self.config.chooses_readers)
+        again = bool(later) and later[0] in later[1:] and is_steady
         return self._clients.clipped_sum(query.weights, self.own.start + devices, clip, again)
 
     def _vectors(self, query: Query, devices: Readers) -> NDArray[np.float32]:
@@ -157,14 +155,16 @@ class SimulatedDevices:
         if query.step != GRADIENT:
             answers = [self._client_step(query, np.array([reader])) for reader in readers]
             return np.array(answers, np.float32)
-        with self._draws(query.number, self.own.start):
+        with self._seeded_dropout(query):
             return self._clients.vectors(query.weights, readers)
 
     def _client_step(self, query: Query, readers: Readers) -> Total:
         method = self._method
         if self.client_side is None:
             raise InputError(f"{method.name} must call server.share_model() in its `start`")
-        with self._draws(query.number, query.step, readers[:1].tolist()) as draws:
+        secret = self._randomness("draws", query.number, query.step, readers[:1].tolist())
+        draws = np.random.default_rng(int.from_bytes(secret.bytes(32)))
+        with self._seeded_dropout(query):
             total = np.asarray(method.client_step(self.client_side, query, readers, draws))
         if total.shape != (query.length,):
             raise InputError(
@@ -177,12 +177,14 @@ class SimulatedDevices:
     def _method(self) -> Method:
         return self.config.method_class(self.config)
 
-    @contextmanager
-    def _draws(self, *use: object) -> Iterator[np.random.Generator]:
-        """Seed the model's dropout layers, and yield a generator for all else."""
-        seed = int.from_bytes(self._randomness("draws", *use).bytes(32))
-        with seeded(seed % 2**63, Hardware.choose(self.config.device).device):
-            yield np.random.default_rng(seed)
+    def _seeded_dropout(self, query: Query) -> AbstractContextManager[None]:
+        """Return a context in which torch has the query's seed, which dropout's keys follow."""
+        seed = int.from_bytes(self._randomness("dropout", query.number, query.step).bytes(7))
+        return seeded(seed, Hardware.choose(self.config.device).device)
+
+    def _rounding(self, query: Query, names: NDArray[np.int64]) -> Randomness:
+        """Return the draws that round a batch of uploads. Each upload has a name of its own."""
+        return RoundingDraws.of(self.config.seed, query.naming("rounding", query.number), names)
 
     @cached_property
     def _groups(self) -> tuple[int, ...]:
@@ -196,22 +198,24 @@ class SimulatedDevices:
         return self._stages_answered(query.number) >= STAGES_TO_UPLOAD
 
     def _stages_answered(self, number: int) -> NDArray[np.float64]:
-        """A dropout leaves before its keys, its shares or its vector, whatever it clicked."""
-        rate = self.config.dropout_rate
-        if not rate:
-            return np.full(len(self.own), np.inf)
-        seed = self.config.seed
+        """A dropout leaves before its keys, its shares or its vector. A straggler's is late."""
+        config = self.config
+        stages = np.full(len(self.own), np.inf)
+        if config.stragglers and not config.method_class.supports.partial_work:
+            is_slow = is_straggler(config, self.log.readers)[self.own.start : self.own.stop]
+            stages[is_slow] = STAGES_TO_UPLOAD - 1
+        if not config.dropout_rate:
+            return stages
+        seed = config.seed
         if seed is None:  # even so, every stage of a round must see the same draws
             seed = int.from_bytes(self.identity_secret)
         draws = Randomness.for_simulation(seed, "dropouts", number).uniform(self.own.stop)
-        draws = draws[self.own.start :]
-        return np.where(draws < rate, np.floor(STAGES_TO_UPLOAD * draws / rate), np.inf)
+        shares = draws[self.own.start :] / self._dropout_rates
+        return np.where(shares < 1, np.floor(STAGES_TO_UPLOAD * shares), stages)
 
-    def _noise(self, query: Query, *use: object) -> Randomness:
-        """A method may ask for several steps in one round, and their noise must not cancel."""
-        if query.step in (GRADIENT, TRENDS):
-            return self._randomness(*use)
-        return self._randomness(*use, query.step)
+    @cached_property
+    def _dropout_rates(self) -> NDArray[np.float64]:
+        return dropout_rates(self.config, self.log)[self.own.start : self.own.stop]
 
     def _randomness(self, *use: object) -> Randomness:
         return Randomness.for_simulation(self.config.seed, *use)

@@ -1,8 +1,9 @@
 """Many readers' devices in one process, batched into tensors."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -19,7 +20,7 @@ from fednews.server.recommending.article_table import ArticleTable
 from fednews.server.recommending.device_model import Batch, DeviceModel, click_losses
 from fednews.server.recommending.end_to_end import own_scores
 from fednews.server.recommending.news_model import Encoded
-from fednews.server.recommending.recommender import Recommender
+from fednews.server.recommending.recommender import Recommender, seeded
 from fednews.shared.protocol.rounds import Publication
 from fednews.simulations.devices.batching import (
     chunk_values,
@@ -28,6 +29,7 @@ from fednews.simulations.devices.batching import (
     slices,
 )
 from fednews.simulations.devices.examples import Chunk, Examples, Readers
+from fednews.simulations.devices.own_draws import DropoutKeys, dropping_by_reader
 from fednews.simulations.devices.short_gradients import ShortGradients
 from fednews.simulations.log import Log
 
@@ -61,7 +63,7 @@ class VirtualClients:
         epoch = publication.epoch
         parts = architecture(publication.model)
         article_table = ArticleTable.held(epoch, hardware.device)
-        model = DeviceModel(publication.model, epoch).to(hardware.device)
+        model = DeviceModel(publication.model, epoch, publication.residual).to(hardware.device)
         set_dropout(model, publication.layer_dropout)
         clients = cls(
             model=model,
@@ -72,7 +74,8 @@ class VirtualClients:
             article_values=epoch.vectors.dim * (8 if parts.news else 1),
             hardware=hardware,
             batched=parts.batched,
-            parallel=not publication.layer_dropout,  # threads would share its generator
+            # One reader at a time, dropout uses torch's generator, which threads would share.
+            parallel=parts.batched or not publication.layer_dropout,
         )
         if epoch.directions <= 1:
             clients._use_short_gradients(model.user, model.adapter, article_table)
@@ -190,9 +193,34 @@ class VirtualClients:
             zeros = torch.zeros(
                 *impressions.shape, self.architecture.personal, device=impressions.device
             )
-            steps = self._personal_steps(model, batch) if impressions.shape[1] > 1 else zeros
+            with self._dropping(model, chunk):
+                steps = self._personal_steps(model, batch) if impressions.shape[1] > 1 else zeros
             batch = batch._replace(personal=steps.cumsum(1) - steps)  # of earlier impressions only
-        return partial(self._losses, model, batch)
+
+        def compute() -> Tensor:
+            with self._dropping(model, chunk):
+                return self._losses(model, batch)
+
+        return compute
+
+    def with_dropout(self, chunk: Chunk, readers: Readers) -> Chunk:
+        """Return these readers' chunk with new keys for dropout, if the model has any."""
+        if not _dropout_layers(self.model):
+            return chunk
+        return chunk._replace(dropout_keys=self._dropout_keys.next(readers))
+
+    @cached_property
+    def _dropout_keys(self) -> DropoutKeys:
+        return DropoutKeys(len(self.examples.sizes.impressions))
+
+    def _dropping(self, model: nn.Module, chunk: Chunk) -> AbstractContextManager[None]:
+        """Return a context in which dropout follows from the keys of the chunk's readers."""
+        keys = chunk.dropout_keys
+        if keys is None:
+            return nullcontext()
+        if self.batched:
+            return dropping_by_reader(_dropout_layers(model), keys)
+        return seeded(int(keys) % 2**32, self.hardware.device)
 
     def personal_vectors(self, readers: Readers) -> Tensor:
         """Return each reader's own vector after all their impressions. It is never sent."""
@@ -226,12 +254,19 @@ class VirtualClients:
         candidates = sizes.candidates[readers]
         limit = chunk_values(self.hardware.device) if self.batched else 0  # 0: one reader each
         chunks = []
-        for count in np.unique(counts[counts > 0]).tolist():
-            places = np.flatnonzero(counts == count)
+        kinds = 2 * counts + sizes.one_history[readers]
+        for kind in np.unique(kinds[counts > 0]).tolist():
+            places = np.flatnonzero(kinds == kind)
             places = places[np.argsort(-history[places], kind="stable")]
             clicks = history[places].astype(np.int64)
             shown = int(candidates[places].max())
-            values = count * ((clicks + shown) * self.article_values + clicks * shown)
+            values = counts[places] * ((clicks + shown) * self.article_values + clicks * shown)
             for run in slices(values, limit):
-                chunks.append((places[run], self.examples.chunk(readers[places[run]])))
+                members = readers[places[run]]
+                chunk = self.with_dropout(self.examples.chunk(members), members)
+                chunks.append((places[run], chunk))
         return chunks
+
+
+def _dropout_layers(model: nn.Module) -> list[nn.Dropout]:
+    return [layer for layer in model.modules() if isinstance(layer, nn.Dropout) and layer.training]

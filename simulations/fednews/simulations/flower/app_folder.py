@@ -9,7 +9,7 @@ from fednews.shared.storage.atomic import atomic_folder, require_vacant
 from fednews.simulations.config import Config
 
 # Flower accepts only the keys that an app declares.
-RUN_CONFIG_KEYS = ("data", "out", "config", "overwrite", *Config.model_fields)
+RUN_CONFIG_KEYS = ("data", "out", "config", "overwrite", "tensorboard", *Config.model_fields)
 _ENTRY = """from fednews.simulations.flower.node import app as client_app
 from fednews.simulations.flower.server import app as server_app
 

@@ -21,6 +21,7 @@ class Job:
     out: Path
     overwrite: bool
     config: Config
+    tensorboard: Path | None
 
     @classmethod
     def of(cls, context: Context) -> "Job":
@@ -29,10 +30,11 @@ class Job:
         data = _path("data", options.pop("data", None))
         out = _path("out", options.pop("out", None))
         file = _path("config", options.pop("config", None))
+        tensorboard = _path("tensorboard", options.pop("tensorboard", None))
         overwrite = options.pop("overwrite", False)
         if not isinstance(overwrite, bool):
             raise InputError(f"overwrite must be true or false, not {overwrite!r}")
-        for name in ("method", "model", "format"):
+        for name in ("method", "model", "format", "strategy"):
             if str(options.get(name, "")).rpartition(":")[0].endswith(".py"):
                 _path(name, options[name])
         for name in ("word_vectors", "dev", "titles"):
@@ -41,7 +43,7 @@ class Job:
             _path("vectors", options["vectors"])
         config = Config.resolve(file, **options)
         out = out or Path("runs", f"flower-{context.run_id}").resolve()
-        return cls(data or demo_data(DEMO_READERS), out, overwrite, config)
+        return cls(data or demo_data(DEMO_READERS), out, overwrite, config, tensorboard)
 
 
 def _path(name: str, value: object) -> Path | None:

@@ -16,10 +16,12 @@ def main(grid: Grid, context: Context) -> None:
     from fednews.server.flower.transport import FlowerTransport
     from fednews.server.hardware import Hardware
     from fednews.simulations.cli.display import ConsoleProgress, plain_console, show_run
+    from fednews.simulations.flower.curve import FlowerCurve
     from fednews.simulations.flower.job import Job
     from fednews.simulations.simulation import simulate
 
     console = plain_console()
+    curve = FlowerCurve(console.print)
     try:
         job = Job.of(context)
         console.print(f"Data: {job.data}\nRun: {job.out}")
@@ -30,13 +32,16 @@ def main(grid: Grid, context: Context) -> None:
             job.out,
             job.config,
             overwrite=job.overwrite,
+            callback=curve.add if job.config.eval_every or job.tensorboard else None,
+            tensorboard=job.tensorboard,
             progress=ConsoleProgress(console),
             tell=console.print,
-            connect=lambda: FlowerTransport(grid, job.config, console.print),
+            connect=lambda: FlowerTransport(grid, job.config, console.print, job.config.seed),
         )
     except (InputError, OSError) as error:
         failure = str(error)
     else:
+        curve.finish()
         show_run(console, report, job.out)
         return
     # `flwr run` exits with 0 whatever happens, and marks a run as failed only if it raises.

@@ -64,7 +64,7 @@ class SimulatedNode:
                 values[:] = np.frombuffer(unpack(state, name)).reshape(values.shape)
         simulated.devices.rounds = resume_rounds(state)
         if action == "sum":
-            reply = wire.encode_sums(simulated.sums(wire.decode_round(request)))
+            reply = wire.encode_sums(simulated.clipped_sums(wire.decode_round(request)))
         elif action == "upload":
             reply = wire.encode_uploaded(simulated.upload(wire.decode_upload_request(request)))
         else:
@@ -89,7 +89,7 @@ class SimulatedNode:
             raise LacksSetUpError
         if name.startswith(b"replay"):
             clients = _trend_clients(job, _held[name])
-            return TrendingDevices(clients, self._own(clients.log), job.config, secret)
+            return TrendingDevices(clients, self._own(clients.log), job.config.for_replay(), secret)
         log = _dataset(job.data, job.config.reading).training
         simulated = SimulatedDevices(log, self._own(log), job.config, secret)
         if name.startswith(b"publish"):

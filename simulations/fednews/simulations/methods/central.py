@@ -8,6 +8,7 @@ from pydantic import Field
 
 from fednews.server.config.privacy import COHORT_OPTIONS, TOLERANCE_OPTIONS
 from fednews.simulations.methods.method import (
+    AfterEpoch,
     Method,
     MethodOptions,
     Supports,
@@ -35,6 +36,9 @@ class Central(Method):
     """The ceiling that private methods are compared with. Its trending has cohorts but no noise."""
 
     name = "central"
+    summary = (
+        "Ordinary training on everyone's clicks, which the server collects. It has no privacy."
+    )
     trust = Trust(trusts="The server, and whoever gets the model", server_sees="Every click")
     supports = Supports(clients=False, masks=True, trending=True)
     options = CentralOptions
@@ -51,9 +55,14 @@ class Central(Method):
         return dict.fromkeys(of_cohorts, f"{cls.name} has no cohorts without trending")
 
     def train_pooled(
-        self, recommender: Recommender, encoded: Encoded, log: Log, progress: Progress
+        self,
+        recommender: Recommender,
+        encoded: Encoded,
+        log: Log,
+        progress: Progress,
+        after_epoch: AfterEpoch,
     ) -> int:
         """Descend over shuffled batches of all readers' impressions."""
         from fednews.simulations.training.pooled import train_central
 
-        return train_central(recommender, encoded, log, self.config, progress)
+        return train_central(recommender, encoded, log, self.config, progress, after_epoch)

@@ -11,15 +11,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from fednews.server.config.bounds import Positive
 from fednews.shared.privacy.clipping import clip_factors
 from fednews.shared.protocol.rounds import Query
 from fednews.simulations.methods.method import (
     NOISE_OPTIONS,
+    LocalStepOptions,
     Method,
     PrivacyStatement,
     Readers,
-    SamplingOptions,
     Total,
     Trust,
 )
@@ -30,19 +29,22 @@ if TYPE_CHECKING:
     from fednews.simulations.methods import ClientSide, ServerSide
 
 
-class CentralDPOptions(SamplingOptions):
+class CentralDPOptions(LocalStepOptions):
     """The options of `central-dp`."""
 
     local_steps: int = Field(
         1, ge=1, le=1000, description="The steps that a client of central-dp takes in a round."
     )
-    local_learning_rate: Positive = Field(0.1, description="The size of each of those steps.")
 
 
 class CentralDP(Method):
     """Clients send clipped updates of the whole model, and the server adds noise to their sum."""
 
     name = "central-dp"
+    summary = (
+        "DP-FedAvg: a trusted server sees each update, and adds noise to their sum. Only the "
+        "model is private."
+    )
     trust = Trust(trusts="The server, wholly", server_sees="Each reader's update, without noise")
     options = CentralDPOptions
     reads = (*NOISE_OPTIONS, "rounds")
@@ -52,7 +54,10 @@ class CentralDP(Method):
     @classmethod
     def unread(cls, config: Config) -> dict[str, str]:
         """With one local step, its size does not matter."""
-        return {"local_learning_rate": "local_steps is 1"} if config.local_steps == 1 else {}
+        reasons = {"cohorts_by": f"the ε of {cls.name} needs readers who are drawn at random"}
+        if config.local_steps == 1:
+            reasons["local_learning_rate"] = "local_steps is 1"
+        return reasons
 
     def client_step(
         self, clients: ClientSide, query: Query, readers: Readers, draws: np.random.Generator
@@ -62,15 +67,12 @@ class CentralDP(Method):
         if config.local_steps == 1:
             return clients.clipped_sum(query.weights, readers, config.clip)
         total = np.zeros(query.length)
-        for reader in readers:
-            moved = np.zeros_like(query.weights)
-            for _ in range(config.local_steps):
-                weights = query.weights - np.float32(config.local_learning_rate) * moved
-                moved += clients.gradient(weights, reader)
-            update = moved.astype(np.float64) / config.local_steps
-            [factor] = clip_factors(np.linalg.norm(update[None], axis=1), config.clip)
-            if factor:  # it is 0 for an update that is not finite
-                total += factor * update
+        rate = config.local_learning_rate
+        for _, moved in clients.local_updates(query, readers, config.local_steps, rate):
+            updates = moved.astype(np.float64) / (-rate * config.local_steps)
+            factors = clip_factors(np.linalg.norm(updates, axis=1), config.clip)
+            is_finite = factors > 0
+            total += factors[is_finite] @ updates[is_finite]
         return total
 
     def server_step(self, server: ServerSide, number: int) -> int:
@@ -89,3 +91,7 @@ class CentralDP(Method):
     def privacy(self, server: ServerSide) -> PrivacyStatement:
         """Return the ε of the sampled Gaussian mechanism, from Opacus's accountant."""
         return SampledGaussian.calibrate(self.config).statement()
+
+    def epsilon_after(self, server: ServerSide, rounds: int) -> float | None:
+        """Return that of the first rounds."""
+        return SampledGaussian.calibrate(self.config).epsilon_after(rounds)

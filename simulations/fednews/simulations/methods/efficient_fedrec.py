@@ -55,6 +55,10 @@ class EfficientFedRec(Method):
     """A group first reveals the union of its articles, and then trains on those vectors alone."""
 
     name = "efficient-fedrec"
+    summary = (
+        "Efficient-FedRec: the server keeps the news model, and groups of devices send exact "
+        "gradients. It has no ε."
+    )
     trust = Trust(
         trusts="The server", server_sees="Every article that a group read, and its exact gradient"
     )

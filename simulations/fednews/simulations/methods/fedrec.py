@@ -47,6 +47,7 @@ class FedRec(Method):
     """Clients send noised gradients of the whole model, which are weighted by their samples."""
 
     name = "fedrec"
+    summary = "FedRec: each device sends the whole model's gradient, with noise on each value."
     trust = Trust(
         trusts="Nobody, but its ε is too large to mean anything",
         server_sees="Each reader's noised gradient",
@@ -60,15 +61,17 @@ class FedRec(Method):
     ) -> Total:
         """Each client sends its noised gradient times its number of samples, and that number."""
         clip = self.config.coordinate_clip
+        scale = np.float32(self.config.laplace_scale)
         samples = clients.samples(readers)
         total = np.zeros_like(query.weights)
         for places, gradients in clients.batched.gradients(query.weights, readers):
             clipped = gradients.nan_to_num_(0).clamp_(-clip, clip)
             total += (clipped.new_tensor(samples[places]) @ clipped).cpu().numpy()
-        # A sum of k Laplace draws is the difference of two Gamma(k) draws.
-        for weight, count in zip(*np.unique(samples[samples > 0], return_counts=True), strict=True):
-            gammas = draws.standard_gamma(count, (2, len(total)), np.float32)
-            total += np.float32(weight * self.config.laplace_scale) * (gammas[0] - gammas[1])
+        for reader, weight in zip(readers, samples.tolist(), strict=True):
+            if weight and scale:  # a Laplace draw is the difference of two exponential ones
+                own = clients.draws_of(query, reader)
+                up, down = own.standard_exponential((2, len(total)), np.float32)
+                total += weight * scale * (up - down)
         return np.append(total, np.float32(samples.sum()))
 
     def server_step(self, server: ServerSide, number: int) -> int:
@@ -83,11 +86,18 @@ class FedRec(Method):
 
     def privacy(self, server: ServerSide) -> PrivacyStatement:
         """Add up the ε of every coordinate, over the uploads of the reader who sent the most."""
+        return self._statement(server, self.config.rounds)
+
+    def epsilon_after(self, server: ServerSide, rounds: int) -> float | None:
+        """Return the same sum, over the first rounds."""
+        return self._statement(server, rounds).epsilon
+
+    def _statement(self, server: ServerSide, rounds: int) -> PrivacyStatement:
         config = self.config
         if not config.laplace_scale or math.isinf(config.coordinate_clip):
             return PrivacyStatement(revealed=REVEALED)
         uploads = np.zeros(server.readers, np.int64)
-        for number in range(config.rounds):
+        for number in range(rounds):
             uploads[self._readers(server, number)] += 1
         per_coordinate = config.coordinate_clip / config.laplace_scale
         per_upload = per_coordinate * server.length

@@ -13,6 +13,10 @@ class Local(Private):
     """Local differential privacy, which trusts nobody and needs far more readers."""
 
     name = "local"
+    summary = (
+        "Each device adds enough noise to hide its update alone, so nobody need be trusted. "
+        "That takes far more readers."
+    )
     trust = Trust(
         trusts="Nobody", server_sees="No more than each reader's vector under the full noise"
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from fednews.server.config.bounds import Positive
 from fednews.server.config.privacy import COHORT_OPTIONS, TOLERANCE_OPTIONS
 from fednews.shared.configuration.options import Options, pairs_in
 from fednews.shared.errors import InputError
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 Readers = NDArray[np.int64]  # places on the roster
 Total = NDArray[np.floating]  # the sum of their vectors
+AfterEpoch = Callable[[int, int], None]  # takes the epochs that are done, and their whole number
 # The options that any method may read, but not all do. A method lists its own in `reads`.
 NOISE_OPTIONS = ("epsilon", "delta", "clip")
 SHARED_OPTIONS = (
@@ -50,6 +52,14 @@ class SamplingOptions(MethodOptions):
 
     sample_rate: float = Field(
         0.2, gt=0, le=1, description="The share of readers that one round samples."
+    )
+
+
+class LocalStepOptions(SamplingOptions):
+    """The options of such methods, if their clients take steps of their own."""
+
+    local_learning_rate: Positive = Field(
+        0.1, description="The size of each step that a client takes on its own impressions."
     )
 
 
@@ -78,6 +88,7 @@ class Supports:
     trending: bool = False
     personal_news: bool = True  # models whose news vectors depend on the reader
     growing_rounds: bool = False  # on a large log, more rounds of fewer readers each
+    partial_work: bool = False  # stragglers are heard, with the steps that they finished
 
 
 @dataclass(frozen=True)
@@ -126,6 +137,7 @@ class Method:
     """
 
     name: ClassVar[str]  # in results and reports; the class's name, if it sets none
+    summary: ClassVar[str] = ""  # a sentence for reports; its docstring's first, if it sets none
     trust: ClassVar[Trust] = Trust(trusts="Not stated", server_sees="Not stated")
     supports: ClassVar[Supports] = Supports()
     options: ClassVar[type[MethodOptions]] = MethodOptions  # those that it declares
@@ -137,10 +149,14 @@ class Method:
     length_options: ClassVar[tuple[str, ...]] = ("rounds", "max_participations")
     # A round that spends a budget must be on disk before it runs. Others are saved each minute.
     saves_every_round: ClassVar[bool] = True
+    # Whether its gradient is a difference of models, which encoder layers must follow too.
+    averages_models: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__
+        if "summary" not in vars(cls):
+            cls.summary = " ".join((cls.__doc__ or "").strip().split("\n\n")[0].split())
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -182,14 +198,26 @@ class Method:
         raise InputError(f"the method {self.name} has no client_step")
 
     def train_pooled(
-        self, recommender: Recommender, encoded: Encoded, log: Log, progress: Progress
+        self,
+        recommender: Recommender,
+        encoded: Encoded,
+        log: Log,
+        progress: Progress,
+        after_epoch: AfterEpoch,
     ) -> int:
-        """For a method with no clients: train in place on the whole log, and return the epochs."""
+        """For a method with no clients: train in place on the whole log, and return the epochs.
+
+        For a learning curve, call `after_epoch` whenever the model is ready to be scored.
+        """
         raise InputError(f"the method {self.name} has no train_pooled")
 
     def privacy(self, server: ServerSide) -> PrivacyStatement:
         """Return what the finished run guarantees. By default, that is nothing."""
         return PrivacyStatement()
+
+    def epsilon_after(self, server: ServerSide, rounds: int) -> float | None:
+        """Return the ε of the first rounds, for a learning curve, or None if it is not known."""
+        return self.privacy(server).epsilon if rounds == self.config.rounds else None
 
     def traffic(self, server: ServerSide) -> Traffic:
         """Return a client's bytes. By default, it gets all the weights and sends as many back."""
@@ -198,11 +226,14 @@ class Method:
     def advice(self) -> str:
         """Say what to change if every round was abandoned."""
         config = self.config
-        if config.dropout_rate and self.supports.masks:
-            return (
-                f"With dropout_rate at {config.dropout_rate:g}, raise tolerated_dropouts well "
-                f"above that; it is {config.tolerated_dropouts:g}"
-            )
+        for name in ("dropout_rate", "stragglers"):
+            if getattr(config, name) and self.supports.masks:
+                return (
+                    f"With {name} at {getattr(config, name):g}, raise tolerated_dropouts well "
+                    f"above that; it is {config.tolerated_dropouts:g}"
+                )
+        if config.attendance != "always":
+            return "With attendance from the log, too few were online in each round; lower rounds"
         if self.supports.masks:
             return "Raise tolerated_dropouts, or stage_timeout if real nodes were late"
         return f"The server_step of {self.name} returned 0 each time"

@@ -7,6 +7,7 @@ if either aggregator is honest.
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from fednews.shared.aggregation.framing import round_bytes
@@ -35,6 +36,9 @@ class Private(Method):
     """
 
     name = "private"
+    summary = (
+        "Each device sends a short, clipped update, and the server sees only a noisy sum of many."
+    )
     trust = Trust(
         trusts="In cohorts: a server that follows the protocol, and most of the reader's cohort. "
         "With a helper: either one of the two aggregators",
@@ -56,7 +60,7 @@ class Private(Method):
 
         self.learner = Learner(server.recommender, server.encoded, self.config)
         self.plan = training_plan(self.config, server.readers, self.learner.length)
-        server.optimisers = self.learner.optimisers
+        self.learner.optimisers = server.optimisers
         server.transport.publish(self.learner.publication)
 
     def wait_for_round(self, server: ServerSide, number: int) -> None:
@@ -92,6 +96,16 @@ class Private(Method):
             max_participations=figures["max_participations"],
             details={**figures, **self.config.describe_trending()},
         )
+
+    def epsilon_after(self, server: ServerSide, rounds: int) -> float | None:
+        """Return the ε of training so far, for the reader who has joined the most rounds."""
+        plan = self.plan
+        if math.isinf(plan.epsilon):
+            return None
+        turns = plan.most_turns(rounds)
+        if self.config.chooses_readers:
+            turns = min(rounds, plan.max_participations)
+        return plan.budget.epsilon_after(turns * plan.renyi_per_round)
 
     def traffic(self, server: ServerSide) -> Traffic:
         """Count the weights and the whole protocol, even if this run skipped masks or proofs."""

@@ -4,18 +4,34 @@ from fednews.shared.configuration.plugins import is_address, load
 from fednews.shared.errors import InputError
 from fednews.simulations.methods.central import Central, CentralOptions
 from fednews.simulations.methods.central_dp import CentralDP, CentralDPOptions
+from fednews.simulations.methods.dp_ftrl import DPFTRL
 from fednews.simulations.methods.efficient_fedrec import EfficientFedRec, EfficientFedRecOptions
+from fednews.simulations.methods.fedavg import FedAdam, FedAvg, FedAvgOptions, FedProx
 from fednews.simulations.methods.fedrec import FedRec, FedRecOptions
 from fednews.simulations.methods.local import Local
 from fednews.simulations.methods.method import Method
 from fednews.simulations.methods.private import Private
 
 METHODS: dict[str, type[Method]] = {
-    method.name: method for method in (Private, Local, Central, CentralDP, FedRec, EfficientFedRec)
+    method.name: method
+    for method in (
+        Private,
+        Local,
+        Central,
+        CentralDP,
+        DPFTRL,
+        FedAvg,
+        FedProx,
+        FedAdam,
+        FedRec,
+        EfficientFedRec,
+    )
 }
 
 
-class BuiltInOptions(EfficientFedRecOptions, FedRecOptions, CentralDPOptions, CentralOptions):
+class BuiltInOptions(
+    EfficientFedRecOptions, FedRecOptions, FedAvgOptions, CentralDPOptions, CentralOptions
+):
     """The options that the built-in methods declare. Every Config has them."""
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Self
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 # The tight accountant's grid grows with ε, to minutes and gigabytes. Rényi's bound is a little
 # looser, and takes the same time for any ε.
 MAX_PRV_EPSILON = 16
+TRUSTED_SERVER = "The server is trusted: it sees each reader's update without noise."
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,14 @@ class SampledGaussian:
         """Draw each reader of a roster with the chance `sample_rate`."""
         return np.flatnonzero(secret.uniform(readers) < self.sample_rate)
 
+    def epsilon_after(self, rounds: int) -> float | None:
+        """Return the ε of the first rounds, for a method's `epsilon_after`."""
+        if not self.noise_multiplier:
+            return None
+        if rounds == self.rounds:
+            return self.epsilon
+        return spent(self.noise_multiplier, self.delta, self.sample_rate, rounds, self.epsilon)
+
     def statement(self) -> PrivacyStatement:
         """Return the guarantee, for a method's `privacy`."""
         if not self.noise_multiplier:
@@ -59,7 +70,7 @@ class SampledGaussian:
             delta=self.delta,
             noise_multiplier=self.noise_multiplier,
             max_participations=self.rounds,
-            revealed="The server is trusted: it sees each reader's update without noise.",
+            revealed=TRUSTED_SERVER,
             details={"sample_rate": self.sample_rate},
         )
 
@@ -76,24 +87,45 @@ def account(epsilon: float, delta: float, sample_rate: float, rounds: int) -> tu
     """Return the noise multiplier and its ε, both from Opacus."""
     if math.isinf(epsilon):
         return 0.0, math.inf
-    from opacus.accountants import create_accountant
     from opacus.accountants.utils import get_noise_multiplier
 
-    kind = "prv" if epsilon <= MAX_PRV_EPSILON else "rdp"
-    error = {"eps_error": min(0.01, epsilon / 50)} if kind == "prv" else {}
+    kind, error = _accountant_for(epsilon)
+    with _opacus():
+        multiplier = get_noise_multiplier(
+            target_epsilon=epsilon,
+            target_delta=delta,
+            sample_rate=sample_rate,
+            steps=rounds,
+            accountant=kind,
+            epsilon_tolerance=epsilon / 200,
+            **error,
+        )
+    return multiplier, spent(multiplier, delta, sample_rate, rounds, epsilon)
+
+
+@cache
+def spent(multiplier: float, delta: float, sample_rate: float, rounds: int, most: float) -> float:
+    """Return the ε of so many rounds, by the accountant that suits an ε of up to `most`."""
+    from opacus.accountants import create_accountant
+
+    kind, error = _accountant_for(most)
     accountant = create_accountant(kind)
+    accountant.history = [(multiplier, sample_rate, rounds)]
+    with _opacus():
+        return float(accountant.get_epsilon(delta, **error))
+
+
+def _accountant_for(epsilon: float) -> tuple[str, dict[str, float]]:
+    """Return the name of Opacus's accountant for this ε, and its option for the error allowed."""
+    if epsilon > MAX_PRV_EPSILON:
+        return "rdp", {}
+    return "prv", {"eps_error": min(0.01, epsilon / 50)}
+
+
+@contextmanager
+def _opacus() -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):  # of orders tried during the search
-            multiplier = get_noise_multiplier(
-                target_epsilon=epsilon,
-                target_delta=delta,
-                sample_rate=sample_rate,
-                steps=rounds,
-                accountant=kind,
-                epsilon_tolerance=epsilon / 200,
-                **error,
-            )
-            accountant.history = [(multiplier, sample_rate, rounds)]
-            return multiplier, float(accountant.get_epsilon(delta, **error))
+            yield
     except (ValueError, RuntimeError) as problem:
         raise InputError(f"Opacus cannot account for this plan: {problem}") from problem

@@ -38,13 +38,14 @@ class TrendingDevices(SimulatedDevices):
         query = request.query
         task = request.task
         pace = self.config.trending.of_uploads
-        rounding = self._noise(query, "rounding", query.number, self.own.start)
         stays = self._stays(query)
         in_task = np.zeros(len(self.own))
         uploaded = Uploaded.nothing(query.length)
         for devices, now, vectors in self._ticks(Window(query.number), query.values["until"]):
             saved = pace.saved(self._full[devices], now)
             limits = squared_limit(saved, in_task[devices], task.mechanism.squared_bound)
+            names = np.stack([self.own.start + devices, now.astype(np.int64)], 1)
+            rounding = self._rounding(query, names)
             integers = task.integers(vectors, rounding, limits)
             charges = self.ledger.charge_uploads(
                 devices, task.mechanism, integers, in_task[devices]
