@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 from fednews.simulations.config import Config
 from fednews.simulations.simulation import simulate
@@ -24,3 +25,7 @@ def test_private_training_beats_the_floor_on_real_mind(mind, tmp_path):
     assert report["floor"]["auc"] > 0.6
     assert report["metrics"]["auc"] > report["floor"]["auc"] + 0.01
     assert report["replay"]["contributions"] > 900
+    example = f"{Path(__file__).parents[2]}/examples/own_model.py:MODEL"
+    config = Config(seed=0, holdout=True, model=example)
+    own = simulate(tmp_path, tmp_path / "own", config)
+    assert own["metrics"]["auc"] > own["floor"]["auc"] + 0.005

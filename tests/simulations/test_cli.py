@@ -49,6 +49,8 @@ def test_simulate_evaluate_and_predict_agree(fednews, simulate, data, tmp_path):
         "since": None,
         "until": None,
     }
+    assert result.pop("by_readers")["light readers"]["auc_margin"] > 0
+    assert result.pop("margins").keys() == {"article_gini", "category_gini"}
     assert result == {"protocol": "static", "negatives": "logged", **report["metrics"]}
     fednews("predict", run, "--data", data / "dev", "--out", tmp_path / "ranks.txt")
     aucs = []

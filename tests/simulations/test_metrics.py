@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
-from sklearn.metrics import average_precision_score, ndcg_score, roc_auc_score
+from sklearn.metrics import average_precision_score, f1_score, ndcg_score, roc_auc_score
 
 from fednews.simulations.log import Ragged
 from fednews.simulations.mind import read_split
+from fednews.simulations.scoring.fairness import gini
 from fednews.simulations.scoring.feed_metrics import break_down, describe_feeds
 from fednews.simulations.scoring.metrics import measure, ranks
 
@@ -50,6 +51,15 @@ def test_mrr_is_minds_averaged_over_every_file_order(candidates):
     assert measure(*arrays([candidates])).mrr == pytest.approx(np.mean(each))
 
 
+@given(st.lists(st.booleans(), max_size=12), st.randoms())
+def test_f1_is_scikit_learns_for_the_first_five(labels, draws):
+    labels = [True, False, *labels]
+    values = draws.sample(range(len(labels)), len(labels))
+    is_predicted = np.array(values) >= len(labels) - 5
+    found = measure(*arrays([list(zip(values, labels, strict=True))])).f1
+    assert found == pytest.approx(f1_score(labels, is_predicted))
+
+
 def test_ranks_follow_scores_and_then_the_tie_break():
     values, candidates, _ = arrays([[(0, 0), (2, 0), (0, 0)], [(-1, 0), (-3, 0)]])
     assert ranks(values, candidates, np.uint32([9, 5, 1, 0, 0])).tolist() == [3, 1, 2, 1, 2]
@@ -74,6 +84,9 @@ def test_feed_metrics_and_the_breakdown_equal_plain_loops(data):
     feeds = [shown[np.argsort(-own)[:10]] for shown, _, own in rows]
     clicks, offered = Counter(log.candidates.values[log.labels]), set(log.candidates.values)
     total = clicks.total() + len(offered)
+    places = np.bincount(np.concatenate(feeds), minlength=len(log.articles))
+    categories = np.array(log.articles.categories)
+    on_offer = set(categories[sorted(offered)])
     assert describe_feeds(values, log, content) == pytest.approx(
         {
             "diversity": np.mean([pdist(content[feed], "cosine").mean() for feed in feeds]),
@@ -81,6 +94,8 @@ def test_feed_metrics_and_the_breakdown_equal_plain_loops(data):
                 [np.mean([np.log2(total / (1 + clicks[a])) for a in feed]) for feed in feeds]
             ),
             "coverage": len(set(np.concatenate(feeds))) / len(offered),
+            "article_gini": gini(places[sorted(offered)]),
+            "category_gini": gini(np.array([places[categories == c].sum() for c in on_offer])),
         },
         rel=1e-4,
     )

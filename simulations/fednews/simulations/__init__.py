@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from fednews.simulations.benchmark.grid import Grid
     from fednews.simulations.config import Config
     from fednews.simulations.evaluation import evaluate, predict
+    from fednews.simulations.exporting.folder import export
     from fednews.simulations.generator import generate
+    from fednews.simulations.loaded_run import load_run
     from fednews.simulations.report.folder import benchmark
     from fednews.simulations.simulation import simulate
 else:
@@ -29,8 +31,26 @@ else:
         """Rank a split's candidates for a submission. `evaluation.predict` has the arguments."""
         return import_module(f"{__name__}.evaluation").predict(*arguments, **keywords)
 
+    def load_run(*arguments: Any, **keywords: Any) -> Any:
+        """Open a finished run. `loaded_run.load_run` has the arguments."""
+        return import_module(f"{__name__}.loaded_run").load_run(*arguments, **keywords)
 
-__all__ = ["Config", "Grid", "benchmark", "evaluate", "generate", "predict", "simulate"]
+    def export(*arguments: Any, **keywords: Any) -> Any:
+        """Write a run's news model and vectors. `exporting.folder.export` has the arguments."""
+        return import_module(f"{__name__}.exporting.folder").export(*arguments, **keywords)
+
+
+__all__ = [
+    "Config",
+    "Grid",
+    "benchmark",
+    "evaluate",
+    "export",
+    "generate",
+    "load_run",
+    "predict",
+    "simulate",
+]
 __getattr__ = lazy_names(
     __name__,
     {

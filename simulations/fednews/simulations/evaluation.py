@@ -1,7 +1,7 @@
 """Using a finished run on any split."""
 
 import zipfile
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -33,7 +33,7 @@ from fednews.simulations.scoring.feed_metrics import (
     describe_feeds,
     distinct_ranks,
 )
-from fednews.simulations.scoring.metrics import measure
+from fednews.simulations.scoring.metrics import Metrics, measure
 from fednews.simulations.scoring.scores import on_their_devices, score
 
 
@@ -166,6 +166,29 @@ def reader_scores(
     return score(recommender, encoded, log, own)
 
 
+@dataclass(frozen=True)
+class Scorer:
+    """A recommender and an encoded log, to score with whatever weights it has at the time."""
+
+    recommender: Recommender
+    encoded: Encoded
+    log: Log
+    training: tuple[Log, Config] | None  # as for `reader_scores`
+
+    def scores(self) -> Scores:
+        """Return every candidate's score."""
+        return reader_scores(self.recommender, self.encoded, self.log, self.training)
+
+    def accuracy(self) -> Metrics:
+        """Return the accuracy alone, which is quicker than `all_metrics`."""
+        return measure(self.scores(), self.log.candidates, self.log.labels)
+
+    def all_metrics(self, scores: Scores | None = None) -> FeedMetrics:
+        """Return the accuracy and what feeds are like, from these scores or from new ones."""
+        scores = self.scores() if scores is None else scores
+        return all_metrics(scores, self.log, self.recommender, self.encoded)
+
+
 def _with_reserve(run: Path) -> Config:
     config = read_config(run)
     if not config.trending_share:
@@ -177,18 +200,24 @@ def _with_reserve(run: Path) -> Config:
 
 
 def _locate(run: Path, data: Path, part: str | None, reading: dict[str, Any]) -> tuple[Split, Part]:
-    """Read as the run did. Of the run's own data only dev is meant, never what it trained on."""
+    """Of the run's own data only dev is meant, never what it trained on."""
+    origin = _origin(run)
+    if origin and origin[0]["data"] == str(data.resolve()):
+        part = part or "dev"
+    return dataset_for(run, data, reading).locate(part)
+
+
+def dataset_for(run: Path, data: Path, reading: dict[str, Any]) -> Dataset:
+    """Return a data folder, to be read as the run read its own, but for the options `reading`."""
     report, config = _origin(run) or ({"data": None}, Config())
     is_own = report["data"] == str(data.resolve())
     inherited = {"titles", "vectors", *TABLE_OPTIONS} - {"events"}
     if is_own:
         inherited |= {"dev", "events"}
     options = DataOptions.over(config.model_dump(include=inherited), None, reading)
-    if is_own:
-        part = part or "dev"
-        if not (options.split_at or Dataset(data, options).dev):
-            options = options.model_copy(update={"split_at": _cut_of(report, options)})
-    return Dataset(data, options).locate(part)
+    if is_own and not (options.split_at or Dataset(data, options).dev):
+        options = options.model_copy(update={"split_at": _cut_of(report, options)})
+    return Dataset(data, options)
 
 
 def _training(run: Path) -> tuple[Log, Config] | None:

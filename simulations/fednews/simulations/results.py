@@ -14,6 +14,7 @@ class Accuracy(TypedDict):
     ndcg5: float
     ndcg10: float
     map: float
+    f1: float
     impressions: int
     left_out: int
 
@@ -24,6 +25,8 @@ class FeedMetrics(Accuracy):
     diversity: float
     novelty: float
     coverage: float
+    article_gini: float
+    category_gini: float
 
 
 class Trending(TypedDict, total=False):
@@ -61,7 +64,15 @@ class Cost(TypedDict):
     client_updates: int
     train_seconds: float
     bytes_per_client_round: int
+    bytes_per_reader: int  # over all of training, without the catalogue
     catalogue_bytes: int
+
+
+class EncoderDrift(TypedDict):
+    """How far the trained layers of an encoder are from the pretrained ones."""
+
+    by_layer: list[float]  # the norm of each one's change, as a share of its weights' norm
+    title_cosine: float  # the mean cosine between a title's vectors before and after
 
 
 class TrainingResult(TypedDict):
@@ -73,6 +84,7 @@ class TrainingResult(TypedDict):
     stopped_early: str | None
     privacy: dict[str, Any]
     cost: Cost
+    encoder_drift: EncoderDrift | None
 
 
 class RunReport(TrainingResult):
@@ -81,6 +93,7 @@ class RunReport(TrainingResult):
     format: int
     method: str
     model: str
+    residual: bool
     content: str
     data: str
     scored: str | None
@@ -108,6 +121,8 @@ class Evaluation(FeedMetrics, Trending):
     negatives: str
     by_history: dict[str, dict[str, float]]
     by_articles: dict[str, dict[str, float]] | None
+    by_readers: dict[str, dict[str, float]]
+    margins: dict[str, float]
 
 
 class Prediction(TypedDict):
@@ -115,6 +130,17 @@ class Prediction(TypedDict):
 
     ranked: PartOfData
     impressions: int
+
+
+class Export(TypedDict):
+    """What `export` returns."""
+
+    catalogue: str
+    articles: int
+    model: str | None
+    no_model: str | None  # why none was written
+    has_code: bool  # loading the model needs trust_remote_code
+    title_only: bool  # the catalogue's vectors also follow from fields that the model cannot read
 
 
 class AuditResult(TypedDict):

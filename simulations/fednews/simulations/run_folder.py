@@ -1,10 +1,11 @@
-"""A finished run on disk: run.json, config.toml and weights.safetensors."""
+"""A finished run on disk: run.json, config.toml, weights.safetensors, and any history.csv."""
 
 import json
 import os
 from pathlib import Path
 from typing import Any
 
+from fednews.server.config.presets import DEFAULT_MODEL
 from fednews.server.recommending.recommender import WEIGHTS, Recommender
 from fednews.shared.configuration.options import read_toml
 from fednews.shared.configuration.plugins import is_address
@@ -13,10 +14,12 @@ from fednews.shared.storage.atomic import atomic_folder, is_vacant
 from fednews.simulations.config import Config
 from fednews.simulations.methods.central import Central
 from fednews.simulations.results import RunReport
+from fednews.simulations.training.history import Row, as_csv
 
 FORMAT = 2
 REPORT = "run.json"
 CONFIG = "config.toml"
+HISTORY = "history.csv"
 
 
 def unfinished(folder: Path) -> Path:
@@ -36,7 +39,8 @@ def check_destination(folder: Path, overwrite: bool) -> None:
         raise InputError(f"{folder} exists and is not a run; name a new folder")
     if not overwrite:
         raise InputError(f"{folder} already holds a run; name a new folder, or set overwrite")
-    if others := sorted({path.name for path in folder.iterdir()} - {REPORT, CONFIG, WEIGHTS}):
+    own = {REPORT, CONFIG, WEIGHTS, HISTORY}
+    if others := sorted({path.name for path in folder.iterdir()} - own):
         raise InputError(f"overwriting {folder} would delete {others[0]}; move that away first")
 
 
@@ -57,22 +61,32 @@ def read_report(folder: Path) -> dict[str, Any]:
 def read_config(folder: Path) -> Config:
     """Return a run's options. A run's files never choose code to run.
 
-    So a method of the user's own is not loaded. Scoring needs only the other options.
+    So built-in ones stand in for a method or a model of the user's own, which would be loaded for
+    their presets. Scoring needs only the other options.
     """
     options = read_toml(folder / CONFIG)
+    if is_address(str(options.get("model"))):
+        options["model"] = DEFAULT_MODEL
     if is_address(str(options.get("method"))):
         options |= {"method": Central.name, "method_options": "", "trending_share": 0.0}
     return Config.resolve(**options)
 
 
 def write_run(
-    folder: Path, report: RunReport, config: Config, recommender: Recommender, overwrite: bool
+    folder: Path,
+    report: RunReport,
+    config: Config,
+    recommender: Recommender,
+    overwrite: bool,
+    history: list[Row],
 ) -> None:
-    """Write the run's three files, so that they appear together or not at all."""
+    """Write the run's files, so that they appear together or not at all."""
     check_destination(folder, overwrite)
     with atomic_folder(folder, replace=overwrite) as draft:
         (draft / REPORT).write_text(json.dumps(report, indent=2, allow_nan=False) + "\n")
         (draft / CONFIG).write_text(config.to_toml(), "utf-8")
+        if history:
+            (draft / HISTORY).write_text(as_csv(history))
         provenance = {
             "data": report["data"],
             "method": report["method"],

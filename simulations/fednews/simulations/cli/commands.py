@@ -18,6 +18,8 @@ from fednews.shared.errors import InputError
 from fednews.simulations.cli import report_commands, server_commands
 from fednews.simulations.cli.display import (
     below_floor_text,
+    curve_text,
+    export_text,
     part_text,
     plain_console,
     show_budget,
@@ -86,6 +88,9 @@ def simulate_command(
     out: Annotated[Path, typer.Option(help="The run folder to write.")],
     config: ConfigFile = None,
     overwrite: Overwrite = False,
+    tensorboard: Annotated[
+        Path | None, typer.Option(help="A folder to write the learning curve to, for TensorBoard.")
+    ] = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
@@ -94,8 +99,16 @@ def simulate_command(
     from fednews.simulations.simulation import simulate
 
     tell = plain_console(stderr=as_json).print
+    has_curve = resolved.eval_every or tensorboard
     report = simulate(
-        data, out, resolved, overwrite=overwrite, progress=console_progress(), tell=tell
+        data,
+        out,
+        resolved,
+        overwrite=overwrite,
+        callback=(lambda row: tell(curve_text(row))) if has_curve else None,
+        tensorboard=tensorboard,
+        progress=console_progress(),
+        tell=tell,
     )
     if as_json:
         print(json.dumps(report))
@@ -174,6 +187,27 @@ def predict_command(
         f"Ranked {result['impressions']:,} impressions of {part_text(result['ranked'])}\n"
         f"Ranks written to {out}"
     )
+
+
+@app.command("export")
+@reading_flags
+def export_command(
+    run: Run,
+    out: Annotated[Path, typer.Option(help="The folder to write.")],
+    data: Annotated[
+        Path | None, typer.Option(help="The data whose articles to export, if not the run's own.")
+    ] = None,
+    encoder: Encoder = None,
+    model: OwnModel = None,
+    **reading: Any,
+) -> None:
+    """Write a run's news model for sentence-transformers, and its articles' vectors as Parquet."""
+    from fednews.simulations.exporting.folder import export
+
+    result = export(
+        run, out, data=data, encoder=encoder, model=model, progress=console_progress(), **reading
+    )
+    plain_console().print(export_text(result))
 
 
 @app.command("inspect")

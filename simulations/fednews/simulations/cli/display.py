@@ -11,10 +11,19 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Column, Table
 
+from fednews.server.config.presets import DEFAULT_MODELS
 from fednews.shared.progress import Step
 from fednews.simulations.data.account import DRAWN_NEGATIVES
 
-METRICS = {"auc": "AUC", "mrr": "MRR", "ndcg5": "nDCG@5", "ndcg10": "nDCG@10", "map": "MAP"}
+METRICS = {
+    "auc": "AUC",
+    "mrr": "MRR",
+    "ndcg5": "nDCG@5",
+    "ndcg10": "nDCG@10",
+    "map": "MAP",
+    "f1": "F1@5",
+}
+OUTSIDE_THE_GUARANTEE = "These scores are exact, and so are outside the privacy guarantee."
 _SAID_IN_WORDS = ("rounds", "epsilon", "delta", "horizons_begun", "advice")
 _OF_TURNS = ("devices_invited", "devices_exhausted", "turns_left")
 _OF_UPLOADS = ("helper", "helper_key", "uploads_waiting", "uploads_rejected")
@@ -50,9 +59,12 @@ class ConsoleProgress:
 
 def metrics_table(rows: Mapping[str, Mapping[str, float]]) -> Table:
     """Return a table with a row of accuracy metrics for each name."""
-    table = Table("× 100", *METRICS.values(), box=None)
+    table = Table("× 100", *METRICS.values(), box=None, padding=(0, 0, 0, 1))
     for name, metrics in rows.items():
-        table.add_row(name, *(f"{100 * metrics[key]:.2f}" for key in METRICS))
+        auc, *others = (f"{100 * metrics[key]:.2f}" for key in METRICS)
+        if "auc_margin" in metrics:
+            auc += f" ±{100 * metrics['auc_margin']:.1f}"
+        table.add_row(name, auc, *others)
     return table
 
 
@@ -79,6 +91,36 @@ def part_text(part: Mapping[str, Any], folder: str = "") -> str:
     return f"{part['name']}: {Path(folder, part['path'])}{since}{until}"
 
 
+def curve_text(row: Mapping[str, Any]) -> str:
+    """Return a row of a learning curve as one line. The first says what the scores are."""
+    scores = ", ".join(f"{METRICS[key]} {100 * row[key]:.2f}" for key in ("auc", "mrr", "ndcg10"))
+    epsilon = "" if row["epsilon"] is None else f"ε {row['epsilon']:.3g}, "
+    traffic = f"{size_text(row['bytes_per_reader'])} a reader"
+    line = f"Round {row['round']} of {row['rounds']}: {scores}; {epsilon}{traffic}"
+    return line if row["round"] else f"{OUTSIDE_THE_GUARANTEE}\n{line}"
+
+
+def size_text(size: float) -> str:
+    """Return a number of bytes to three digits, in the unit that suits it."""
+    for unit in ("bytes", "KB", "MB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} GB"
+
+
+def export_text(result: Mapping[str, Any]) -> str:
+    """Say what `export` wrote, and how to load it."""
+    lines = [f"{result['articles']:,} articles' vectors written to {result['catalogue']}"]
+    if not result["model"]:
+        return "\n".join([*lines, f"No model was written: {result['no_model']}"])
+    trust = ", trust_remote_code=True" if result["has_code"] else ""
+    lines.append(f"Load the model with SentenceTransformer({result['model']!r}{trust})")
+    if result["title_only"]:
+        lines.append("It reads titles alone, and the articles' vectors also had their other fields")
+    return "\n".join(lines)
+
+
 def below_floor_text(report: Mapping[str, Any]) -> str | None:
     """Say so, if training has made the ranking worse."""
     if not report["metrics"] or report["metrics"]["auc"] >= report["floor"]["auc"]:
@@ -90,20 +132,27 @@ def below_floor_text(report: Mapping[str, Any]) -> str | None:
             f"{verdict}. Drawn negatives are all recent, so a model that favours new articles "
             "loses on each click on an older one. Judge this run by hit@10."
         )
-    return (
-        f"{verdict}: it ranks worse than no training. "
-        "More readers, a larger epsilon or a smaller learning_rate may help."
-    )
+    remedy = "More readers, a larger epsilon or a smaller learning_rate may help."
+    if not (report["model"] in DEFAULT_MODELS or report["residual"]):
+        remedy = "Set residual, to start this model at the floor."
+    return f"{verdict}: it ranks worse than no training. {remedy}"
 
 
 def show_evaluation(console: Console, result: Mapping[str, Any]) -> None:
     """Print what `evaluate` returned."""
     rows = {result["protocol"]: result}
-    for name, label in [("by_history", "history {}"), ("by_articles", "{} articles")]:
+    for name, label in [
+        ("by_history", "history {}"),
+        ("by_articles", "{} articles"),
+        ("by_readers", "{}"),
+    ]:
         for group, metrics in (result[name] or {}).items():
             rows[f"  {label.format(group)} ({metrics['impressions']:,})"] = metrics
     names = ("impressions", "left_out", "diversity", "novelty", "coverage")
-    console.print(metrics_table(rows), "", facts_table({name: result[name] for name in names}))
+    facts = {name: result[name] for name in names}
+    for name, margin in result["margins"].items():
+        facts[name] = f"{result[name]:.3f} ± {margin:.3f}"
+    console.print(metrics_table(rows), "", facts_table(facts))
     console.print(f"\nScored on {part_text(result['scored_on'])}")
     if result["negatives"] == "drawn":
         console.print(f"\nNegatives: {DRAWN_NEGATIVES}")
@@ -236,6 +285,14 @@ def show_run(console: Console, report: Mapping[str, Any], folder: object) -> Non
         facts["negatives"] = DRAWN_NEGATIVES
     if cost["client_updates"]:
         facts["traffic"] = f"{cost['bytes_per_client_round']:,} bytes a client a round"
+    else:
+        facts["traffic"] = f"{cost['bytes_per_reader']:,} bytes a reader, for their whole log"
+    if drift := report["encoder_drift"]:
+        shares = ", ".join(f"{100 * share:.2g}%" for share in drift["by_layer"])
+        facts["encoder"] = (
+            f"its trained layers moved by {shares} of their norms, and titles' vectors keep a "
+            f"cosine of {drift['title_cosine']:.4f}"
+        )
     if cost["catalogue_bytes"]:
         facts["catalogue"] = f"{cost['catalogue_bytes'] / 1e6:.1f} MB once, before compression"
     console.print(facts_table(facts))

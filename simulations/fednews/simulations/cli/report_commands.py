@@ -48,7 +48,8 @@ def benchmark_command(
         return
     console = plain_console()
     answer = summary["answers"][0]
-    console.print(answer["headline"], answer["detail"], sep="\n")
+    sentences = (answer[name] for name in ("headline", "detail", "gain", "protection", "traffic"))
+    console.print(*filter(None, sentences), sep="\n")
     console.print(f"Trained on {summary['trained_on']}\nScored on {summary['scored_on']}")
     if summary["failed_cells"]:
         console.print(f"{summary['failed_cells']} cells failed; the report says why")

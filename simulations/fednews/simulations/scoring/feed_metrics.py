@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fednews.simulations.log import Log
+from fednews.simulations.scoring.fairness import by_readers, exposure
 from fednews.simulations.scoring.metrics import per_impression, ranks, scorable
 
 DEPTH = 10  # a feed is this many of an impression's best candidates
@@ -25,7 +26,7 @@ def distinct_ranks(scores: Scores, log: Log) -> NDArray[np.int32]:
 
 
 def describe_feeds(scores: Scores, log: Log, content: Scores) -> dict[str, float]:
-    """Return the diversity, novelty and coverage of the first DEPTH articles of each ranking.
+    """Return the diversity, novelty, coverage and evenness of each ranking's first DEPTH articles.
 
     `content` has a unit vector for each article.
     """
@@ -41,6 +42,7 @@ def describe_feeds(scores: Scores, log: Log, content: Scores) -> dict[str, float
         "diversity": _diversity(feeds, sizes, content),
         "novelty": _novelty(feeds, sizes, log, offered),
         "coverage": len(np.unique(shown.values[is_top])) / len(offered),
+        **{name: value for name, (value, _) in exposure(is_top, log).items()},
     }
 
 
@@ -66,7 +68,7 @@ def _novelty(
 
 
 def break_down(scores: Scores, log: Log, training: Log | None) -> dict[str, Any]:
-    """Return the metrics by length of history, and for known and new articles.
+    """Return the metrics by length of history, by group of readers, and for known and new articles.
 
     An impression is about known articles if one that it clicked was shown in training.
     """
@@ -90,4 +92,10 @@ def break_down(scores: Scores, log: Log, training: Log | None) -> dict[str, Any]
         known = log.candidates.count(is_seen[log.candidates.values] & log.labels) > 0
         by_articles = means({"known": known, "new": ~known})
     by_history = means({name: band == i for i, name in enumerate(HISTORY_BANDS)})
-    return {"by_history": by_history, "by_articles": by_articles}
+    spread = exposure(distinct_ranks(scores, log) <= DEPTH, log)
+    return {
+        "by_history": by_history,
+        "by_articles": by_articles,
+        "by_readers": by_readers(metrics, log),
+        "margins": {name: margin for name, (_, margin) in spread.items()},
+    }

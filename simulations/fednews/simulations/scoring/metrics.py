@@ -12,6 +12,8 @@ from fednews.shared.errors import InputError
 from fednews.simulations.log import Ragged
 
 Floats = NDArray[np.float64]
+NAMES = ("auc", "mrr", "ndcg5", "ndcg10", "map", "f1")
+F1_DEPTH = 5  # so many of an impression's best candidates count as predicted clicks
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Metrics:
     ndcg5: float
     ndcg10: float
     map: float
+    f1: float
     impressions: int
     left_out: int  # impressions with no click, or only clicks
 
@@ -80,6 +83,8 @@ def _of_block(
     clicks_so_far = np.searchsorted(np.sort(click_keys), click_keys, "right")
     precision = (clicks_so_far - clicks_of_earlier_impressions) / last
     result["map"] = np.bincount(impression, precision, len(kept))[kept] / clicks
+    predicted = candidates.lengths[kept].clip(max=F1_DEPTH)
+    result["f1"] = 2 * total(np.where(places <= F1_DEPTH, 1.0, 0.0)) / (predicted + clicks)
     for depth in (5, 10):
         gains = np.where(places <= depth, 1 / np.log2(places + 1), 0)
         result[f"ndcg{depth}"] = total(gains) / gains.cumsum()[clicks - 1]

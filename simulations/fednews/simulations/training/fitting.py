@@ -5,6 +5,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from fednews.server.config.presets import AGELESS_MODEL
 from fednews.server.hardware import Hardware
 from fednews.server.models.architecture import architecture, trainable
@@ -23,11 +25,16 @@ from fednews.simulations.devices.transports import SimulatedTransport
 from fednews.simulations.log import Log
 from fednews.simulations.methods.method import Method, PrivacyStatement
 from fednews.simulations.results import TrainingResult
+from fednews.simulations.training.drift import encoder_drift
+from fednews.simulations.training.history import History
 from fednews.simulations.training.round_loop import train
 from fednews.simulations.training.server_side import ServerSide
 
 STAND_IN_TIMES = "publication times, taken to be the hour when each article was first shown"
 STAND_IN_PRESENCE = "who was online when, taken from the times of the scored impressions"
+# A log that is sent whole has a number for each article, a time for each impression, and labels.
+ARTICLE_BYTES = 4
+TIME_BYTES = 8
 
 
 def check_pairing(config: Config) -> None:
@@ -36,6 +43,10 @@ def check_pairing(config: Config) -> None:
     require_small_delta(config.delta)
     if config.dropout_rate == 1:
         raise InputError("with dropout_rate at 1 no device would take part; lower it")
+    if config.strategy:
+        from fednews.simulations.flower.strategies import find_strategy
+
+        find_strategy(config.strategy)
     method = config.method_class
     model = config.model
     parts = architecture(model)
@@ -71,7 +82,9 @@ def untrained(
             encoder, parts.reads, catalogue, config.word_vectors, config.encoder_layers
         )
     default, encoded = NewsModel.fit(encoder, catalogue, config, progress)
-    recommender = Recommender(config.model, default, config.max_history, reader, config.seed or 0)
+    recommender = Recommender(
+        config.model, default, config.max_history, reader, config.seed or 0, config.residual
+    )
     if reader:
         encoded = recommender.begin(catalogue, progress)
     return recommender, encoded
@@ -90,10 +103,13 @@ def fit(
     checkpoint: RunState,
     progress: Progress,
     conditions: Sequence[str] = (),
+    log: Log | None = None,
+    history: History | None = None,
 ) -> TrainingResult:
     """Train in place, on clients or on their pooled log, and return what run.json says of it.
 
-    `conditions` are what the data's reader took from the logs, and treated as public.
+    `conditions` are what the data's reader took from the logs, and treated as public. The
+    clients' `log` is needed if it decides who meets in a round.
     """
     if not config.train_news:
         recommender.news.requires_grad_(False)
@@ -101,10 +117,10 @@ def fit(
         raise InputError(f"{config.model} has no weights to train, in its user or its news encoder")
     method = config.method_class(config)
     if isinstance(readers, Log):
-        return _on_pooled_log(method, recommender, encoded, readers, progress)
+        return _on_pooled_log(method, recommender, encoded, readers, progress, history)
     method.check(readers.readers)
-    server = ServerSide(recommender, encoded, config, readers)
-    train(method, server, checkpoint, progress)
+    server = ServerSide(recommender, encoded, config, readers, log)
+    train(method, server, checkpoint, progress, history)
     tally = checkpoint.tally
     if not tally.completed:
         checkpoint.discard()
@@ -122,8 +138,10 @@ def fit(
             "client_updates": tally.updates,
             "train_seconds": tally.seconds,
             "bytes_per_client_round": int(traffic.bytes_per_round),
+            "bytes_per_reader": round(tally.updates * traffic.bytes_per_round / server.readers),
             "catalogue_bytes": int(traffic.bytes_once),
         },
+        "encoder_drift": encoder_drift(recommender, encoded),
     }
 
 
@@ -148,16 +166,38 @@ def _conditional(
         conditions.append(STAND_IN_TIMES)
     if server.config.trending_share and server.config.availability == "visits":
         conditions.append(STAND_IN_PRESENCE)
+    if server.config.attendance == "log":
+        conditions.append("who was online in which round, taken from the training log's times")
+    if server.config.cohorts_by != "chance":
+        conditions.append(f"each reader's {server.config.cohorts_by}, by which rounds were formed")
+    if server.config.dropout_by == "activity":
+        conditions.append("how active each reader is, which decides who drops out")
     if privacy.epsilon is None:
         return privacy
     return replace(privacy, conditional_on="; ".join(conditions))
 
 
 def _on_pooled_log(
-    method: Method, recommender: Recommender, encoded: Encoded, log: Log, progress: Progress
+    method: Method,
+    recommender: Recommender,
+    encoded: Encoded,
+    log: Log,
+    progress: Progress,
+    history: History | None,
 ) -> TrainingResult:
+    sent = _log_bytes(log)
+    seconds_scoring = 0.0
+
+    def after_epoch(done: int, epochs: int) -> None:
+        nonlocal seconds_scoring
+        if history and history.is_due(done, epochs):
+            paused = time.perf_counter()
+            history.add(done, epochs, epsilon=None if done else 0.0, sent=sent if done else 0)
+            seconds_scoring += time.perf_counter() - paused
+
     start = time.perf_counter()
-    epochs = method.train_pooled(recommender, encoded, log, progress)
+    epochs = method.train_pooled(recommender, encoded, log, progress, after_epoch)
+    after_epoch(epochs, epochs)
     return {
         "readers": log.readers,
         "rounds": epochs,
@@ -166,8 +206,18 @@ def _on_pooled_log(
         "privacy": PrivacyStatement().as_json(),
         "cost": {
             "client_updates": 0,
-            "train_seconds": time.perf_counter() - start,
+            "train_seconds": time.perf_counter() - start - seconds_scoring,
             "bytes_per_client_round": 0,
+            "bytes_per_reader": round(sent / log.readers),
             "catalogue_bytes": 0,
         },
+        "encoder_drift": encoder_drift(recommender, encoded),
     }
+
+
+def _log_bytes(log: Log) -> int:
+    """Return what readers send if the server collects their logs, each history only once."""
+    longest_history = np.zeros(log.readers, np.int64)
+    np.maximum.at(longest_history, log.reader, log.history.lengths)
+    shown = len(log.candidates.values)
+    return ARTICLE_BYTES * (int(longest_history.sum()) + shown) + shown + TIME_BYTES * len(log)

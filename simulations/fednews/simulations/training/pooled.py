@@ -19,6 +19,7 @@ from fednews.shared.progress import Progress, silent
 from fednews.simulations.config import Config
 from fednews.simulations.devices.examples import Examples
 from fednews.simulations.log import Log
+from fednews.simulations.methods.method import AfterEpoch
 
 # Of the federated step, for momentum: there are many more steps, and gradients are not clipped.
 STEP_SHARE = 0.05
@@ -28,7 +29,12 @@ HELD_OUT_SHARE = 0.2
 
 
 def train_central(
-    recommender: Recommender, encoded: Encoded, log: Log, config: Config, progress: Progress
+    recommender: Recommender,
+    encoded: Encoded,
+    log: Log,
+    config: Config,
+    progress: Progress,
+    after_epoch: AfterEpoch | None = None,
 ) -> int:
     """Train in place, and return the number of epochs."""
     hardware = recommender.news.default.encoder.hardware
@@ -40,7 +46,7 @@ def train_central(
     epochs = config.epochs
     if config.grow and config.model in DEFAULT_MODELS and not config.encoder_layers:
         epochs = training.best_epochs(recommender, impressions)
-    training.descend(recommender, impressions, epochs, progress)
+    training.descend(recommender, impressions, epochs, progress, after_epoch)
     return epochs
 
 
@@ -82,7 +88,12 @@ class _Training:
         return epochs
 
     def descend(
-        self, recommender: Recommender, impressions: Tensor, epochs: int, progress: Progress
+        self,
+        recommender: Recommender,
+        impressions: Tensor,
+        epochs: int,
+        progress: Progress,
+        after_epoch: AfterEpoch | None = None,
     ) -> None:
         """Descend over shuffled impressions, with a step that falls to zero."""
         config = self.config
@@ -96,7 +107,9 @@ class _Training:
             torch.zeros(log.readers, size, device=hardware.device), freeze=False, sparse=True
         )
         own_optimiser = torch.optim.SparseAdam(own.parameters(), step_size) if size else None
-        set_dropout(recommender, config.layer_dropout)
+        steps_an_epoch = math.ceil(len(impressions) / config.batch_size)
+        if after_epoch:
+            after_epoch(0, epochs)
         seed = int.from_bytes(os.urandom(7)) if config.seed is None else config.seed
         with seeded(seed, hardware.device):
             batches = [
@@ -106,6 +119,8 @@ class _Training:
                 if len(part)
             ]
             for step, chosen in enumerate(progress(batches, "Training")):
+                if step % steps_an_epoch == 0:
+                    set_dropout(recommender, config.layer_dropout)
                 recommender.zero_grad()
                 own.zero_grad()
                 batch = self.examples.pooled(chosen)
@@ -117,9 +132,11 @@ class _Training:
                 optimisers.step(1 - step / len(batches))
                 if own_optimiser:
                     own_optimiser.step()
-        set_dropout(recommender, 0)
-        if size:
-            recommender.reader_vectors = ReaderVectors(log.reader_ids, own.weight.detach().cpu())
+                done, steps_into_next = divmod(step + 1, steps_an_epoch)
+                if not steps_into_next:
+                    _ready_to_score(recommender, log, own)
+                    if after_epoch:
+                        after_epoch(done, epochs)
 
     @torch.no_grad()
     def _auc(self, recommender: Recommender, impressions: Tensor) -> float:
@@ -129,3 +146,10 @@ class _Training:
             scores = pooled_scores(recommender, self.encoded, batch)
             total += len(chosen) * float(centred_auc(scores, batch))
         return (1 + total / len(impressions)) / 2
+
+
+def _ready_to_score(recommender: Recommender, log: Log, own: torch.nn.Embedding) -> None:
+    """Turn dropout off, and give the model the readers' own vectors, if it has any."""
+    set_dropout(recommender, 0)
+    if own.embedding_dim:
+        recommender.reader_vectors = ReaderVectors(log.reader_ids, own.weight.detach().cpu())

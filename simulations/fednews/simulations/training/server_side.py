@@ -1,5 +1,6 @@
 """What a method's server step works with: the model, its optimiser, and a way to the clients."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -13,22 +14,27 @@ from torch.nn.utils import parameters_to_vector
 from fednews.server.models.architecture import trainable
 from fednews.server.recommending.news_model import Encoded
 from fednews.server.recommending.recommender import Recommender
-from fednews.server.training.optimisers import Optimisers, set_gradients
+from fednews.server.training.optimisers import Optimiser, Optimisers, set_gradients
 from fednews.server.training.pooled_sum import PooledSum
 from fednews.shared.errors import InputError
 from fednews.shared.privacy.plan import Plan
 from fednews.shared.privacy.randomness import Randomness
 from fednews.shared.protocol.rounds import PlainSum, Query
 from fednews.shared.uploads.plan import TaskPlan
+from fednews.simulations.conditions.attendance import Attendance
 from fednews.simulations.config import Config
 from fednews.simulations.devices.attackers import against_the_gradient
 from fednews.simulations.devices.transports import SimulatedTransport
+from fednews.simulations.log import Log
 from fednews.simulations.methods.method import Readers
 from fednews.simulations.training.noisy_sums import NoisySums
 
 
 class ServerSide:
-    """The server of one run, as a method sees it."""
+    """The server of one run, as a method sees it.
+
+    It needs the readers' `log` only to simulate conditions that follow from it.
+    """
 
     def __init__(
         self,
@@ -36,7 +42,9 @@ class ServerSide:
         encoded: Encoded,
         config: Config,
         transport: SimulatedTransport,
+        log: Log | None = None,
     ) -> None:
+        self.attendance = Attendance(config, transport.readers, log)
         self.recommender = recommender
         self.encoded = encoded  # the catalogue, as the news model reads it
         self.config = config
@@ -58,9 +66,14 @@ class ServerSide:
         return sum(weight.numel() for weight in trainable(self.recommender))
 
     @cached_property
-    def optimisers(self) -> Optimisers:
-        """What steps the weights, by the options optimiser, learning_rate and momentum."""
-        return Optimisers(self.recommender, self.config, self.config.learning_rate)
+    def optimisers(self) -> Optimiser:
+        """What steps the weights: the option strategy, or else the option optimiser."""
+        config = self.config
+        if config.strategy:
+            from fednews.simulations.flower.strategies import StrategyOptimiser
+
+            return StrategyOptimiser(self.recommender, config.strategy, config.learning_rate)
+        return Optimisers(self.recommender, config, config.learning_rate, config.steps_layers_alike)
 
     def weights(self) -> NDArray[np.float32]:
         """Return the weights that are trained, end to end."""
@@ -81,8 +94,11 @@ class ServerSide:
 
     def sample(self, number: int, count: int) -> Readers:
         """Draw a round's readers from a public generator. No privacy may be claimed for it."""
-        draws = np.random.default_rng([self.config.seed or 0, number])
-        return np.sort(draws.choice(self.readers, count, replace=False))
+        return self.attendance.sample(number, count)
+
+    def group(self, number: int, groups: int) -> Readers:
+        """Return a round's readers, if so many fixed groups take turns. They share no reader."""
+        return self.attendance.group(number, groups)
 
     def secret(self, number: int) -> Randomness:
         """Return a round's cryptographic stream, for sampling and noise."""
@@ -95,7 +111,10 @@ class ServerSide:
     def plain_sum(self, query: Query, readers: Readers) -> PlainSum:
         """Return the sum of these readers' `client_step`. A reader is asked at most once."""
         members = np.unique(readers)
-        self._refuse_repeat(query, members[:1].tobytes())
+        if len(members):
+            self._refuse_repeat(query, members[0])
+        if self.config.attendance != "always":
+            members = np.intersect1d(members, self.attendance.present(query.number))
         return self.transport.gather(query, members)
 
     def noisy_sum(
@@ -106,6 +125,10 @@ class ServerSide:
         It is over these groups, or else over the readers whose turn it is in the plan.
         """
         self._refuse_repeat(query)
+        if groups is None and self.config.chooses_readers:
+            groups = _groups_of(self.attendance.members(query.number, plan), plan)
+            if not groups:
+                return PooledSum.empty(query.length)
         if isinstance(plan, Plan):
             return self._sums.in_cohorts(query, plan, groups)
         members = plan.members(query.number) if groups is None else np.concatenate(list(groups))
@@ -132,6 +155,15 @@ class ServerSide:
         for name in self.state:
             saved = tensors[name].cpu().numpy().copy()
             self.state[name] = saved if saved.ndim else saved.item()
+
+
+def _groups_of(members: Readers, plan: Plan | TaskPlan) -> list[Readers]:
+    """Divide whoever came into the cohorts that the plan allows, if any, or into one task."""
+    if isinstance(plan, TaskPlan):
+        return [members] if len(members) else []
+    count = max(1, math.ceil(len(members) / plan.max_cohort))
+    cohorts = np.array_split(members, count)
+    return [np.sort(cohort) for cohort in cohorts if len(cohort) >= plan.min_cohort]
 
 
 def flatten(weights: Sequence[nn.Parameter]) -> NDArray[np.float32]:
