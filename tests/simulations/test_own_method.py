@@ -129,9 +129,10 @@ def test_the_report_shows_its_name_bytes_epsilon_and_trust(data, encoder, tmp_pa
     with (tmp_path / "results.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["method"] == "adaptive-clipping"]
     assert {"quantile 0.25" in row["run"] for row in rows} == {True, False}
-    assert all(1.9 < float(row["epsilon_spent"]) <= 2 for row in rows)
+    assert all(1.9 < float(row["epsilon_spent"]) <= 2 for row in rows if row["epsilon"] != "inf")
     assert all(int(row["bytes_per_client_round"]) % 8 == 0 for row in rows)
-    assert "<td>adaptive-clipping</td><td>The server</td>" in (tmp_path / "index.html").read_text()
+    page = re.sub("<td .*?>", "<td>", (tmp_path / "index.html").read_text())
+    assert "<td>adaptive-clipping</td><td>The server</td>" in page
 
 
 class Cautious(Private):

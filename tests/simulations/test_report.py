@@ -15,10 +15,9 @@ from fednews.simulations.benchmark.grid import PRESETS, Grid, Row
 from fednews.simulations.benchmark.study import Result, Study
 from fednews.simulations.benchmark.sweep import Findings
 from fednews.simulations.config import Config
-from fednews.simulations.report.answer import answers
+from fednews.simulations.report.answer import answers, membership_bounds
 from fednews.simulations.report.estimates import estimate
 from fednews.simulations.report.folder import benchmark
-from fednews.simulations.report.page import membership_bounds
 from fednews.simulations.simulation import simulate
 from local_flower import isolated_environment, kill, start, wait_until
 from local_gateway import FEDNEWS
@@ -69,6 +68,18 @@ def test_a_cell_is_the_run_that_simulate_gives(report, data, encoder, tmp_path):
     assert {each["readers"] for each in lines} == {"300", "150"}
 
 
+def test_the_report_has_curves_groups_and_centrals_traffic(report):
+    with (report / "history.csv").open(encoding="utf-8", newline="") as file:
+        last = {line["run"]: line for line in csv.DictReader(file)}
+    results = [line for line in lines_of(report) if line["protocol"] == "static"]
+    [run] = [e for e in results if (e["epsilon"], e["seed"], e["readers"]) == ("2.0", "0", "300")]
+    assert last[run["run"]]["auc"] == run["auc"]
+    assert last[run["run"]]["epsilon"] == run["epsilon_of_training"]
+    assert float(last["central"]["bytes_per_reader"]) > 100
+    page = (report / "index.html").read_text("utf-8")
+    assert all(f"{group} (" in page for group in ("light readers", "minority tastes"))
+
+
 def test_a_failed_cell_is_shown_as_failed_and_tried_again(report, data, tmp_path, fednews):
     failed = [line for line in lines_of(report) if line["status"] == "failed"]
     assert [("too few readers" in each["error"], each["auc"]) for each in failed] == [
@@ -88,7 +99,7 @@ def test_names_stay_text_in_the_tables(report):
     latex, markdown = ((report / f"table.{kind}").read_text("utf-8") for kind in ("tex", "md"))
     assert r"\textgreater{} 5\% \& \$\textbackslash{}input\{a\}\$ \textbar{}" in latex
     assert r"\<script\>x\</script\> 5% \& \$\\input{a}\$ \|" in markdown
-    for name in ("epsilon", "bytes"):
+    for name in ("epsilon", "bytes", "rounds", "total_bytes"):
         assert (report / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
         assert "<script" not in (report / "figures" / f"{name}.svg").read_text("utf-8")
 
@@ -104,7 +115,13 @@ def test_the_page_works_alone_on_a_narrow_screen_and_runs_nothing(chromium, repo
         assert LABEL in page.inner_text("body")
         assert "In cohorts, the claim is ε = 2" in page.inner_text("body")
         assert min(page.evaluate("[...document.images].map(image => image.naturalWidth)")) > 0
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        assert "−0.00" not in page.inner_text("body")
+        for width in (360, 800, 1100):
+            page.set_viewport_size({"width": width, "height": 700})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            cut = "[...document.querySelectorAll('td')].filter(e => e.scrollWidth > e.clientWidth)"
+            assert not page.evaluate(f"{cut}.map(each => each.innerText)")
     assert [url for url in requests if not url.startswith("data:")] == [f"file://{alone}"]
 
 
@@ -139,18 +156,18 @@ def test_no_change_is_served_a_stale_cell(data, encoder, tmp_path, monkeypatch):
         grid = small_grid(str(encoder), **changes)
         return benchmark(data, tmp_path / "out", grid)["computed_cells"]
 
-    assert [computed(), computed(), computed(seeds=2)] == [3, 0, 2]
-    assert computed(grid=[{"clip": 0.5}]) == 1
+    assert [computed(), computed(), computed(seeds=2)] == [4, 0, 3]
+    assert computed(grid=[{"clip": 0.5}]) == 2
     for path in (
         data / "train" / "behaviors.tsv",
         data / "dev" / "news.tsv",
         encoder / "config.json",
     ):
         path.write_bytes(path.read_bytes() + b"\n")
-        assert computed() == 3
+        assert computed() == 4
     for path in (tmp_path / "out").glob("cells/*.npz"):
         path.write_bytes(path.read_bytes()[:100])
-    assert computed() == 3
+    assert computed() == 4
 
 
 def test_tuning_never_scores_dev_and_says_what_it_does_not_count(
@@ -180,15 +197,16 @@ def findings_with(gains, spread, readers=400):
     def result(gain):
         own = draws.normal(0, spread, readers)
         change = gain + shared - shared.mean() + own - own.mean()
-        return Result({}, {"impressions": counts, "static": floor + counts * change})
+        cost = {"bytes_per_reader": 40_000, "bytes_per_client_round": 10_000, "catalogue_bytes": 0}
+        return Result({"cost": cost}, {"impressions": counts, "static": floor + counts * change})
 
-    configs = [Config(method="central"), *(Config(epsilon=e) for e in (0.5, 1, 2, 4))]
+    configs = [Config(method="central"), *(Config(epsilon=e) for e in (0.5, 1, 2, 4, math.inf))]
     runs = {Row(c.method, c): [result(gain)] for c, gain in zip(configs, gains, strict=True)}
     return Findings(Result({}, {"impressions": counts, "static": floor}), runs, None, None)
 
 
 def test_intervals_are_scipys_paired_bootstrap_over_readers():
-    findings = findings_with([0.04] * 5, 0.1)
+    findings = findings_with([0.04] * 6, 0.1)
     floor, first = findings.floor.by_reader, estimate(findings)[0]
     samples = first.seeds[0].by_reader["static"] - floor["static"], floor["impressions"]
     expected = bootstrap(
@@ -204,18 +222,26 @@ def test_intervals_are_scipys_paired_bootstrap_over_readers():
 @pytest.mark.parametrize(
     ("gains", "spread", "epsilon", "words"),
     [
-        ([0.1, 0.05, 0.09, 0.099, 0.1], 0.001, 2, "ε = 1 or less is too little"),
-        ([0.1, 0.1, 0.05, 0.1, 0.1], 0.001, 2, "smallest"),
-        ([0.1, 0.05, 0.09, 0.099, 0.1], 0.2, None, "cannot tell"),
-        ([0.1, 0.01, 0.02, 0.03, 0.04], 0.001, None, "no ε up to 4"),
-        ([0.001, 0.1, 0.1, 0.1, 0.1], 0.001, None, "may be nothing"),
+        # The method keeps only half of the ceiling's gain, which is no cost of its noise.
+        ([0.2, 0.05, 0.09, 0.099, 0.1, 0.1], 0.001, 2, "So it is sure to cost under 0.2 points"),
+        ([0.2, 0.05, 0.09, 0.099, 0.1, 0.1], 0.001, 2, "the method itself costs 10.0"),
+        ([0.1, 0.1, 0.05, 0.1, 0.1, 0.1], 0.001, 2, "The next smaller, ε = 1, costs 5.0"),
+        ([0.1, 0.01, 0.098, 0.1, 0.1, 0.1], 0.02, 1, "which is not sure"),
+        ([0.1, 0.01, 0.02, 0.03, 0.04, 0.1], 0.001, 4, "even ε = 4 costs more than 0.2 points"),
+        ([0.001] * 6, 0.001, 0.5, "may be nothing"),
     ],
 )
 def test_the_answer_claims_only_what_the_intervals_show(gains, spread, epsilon, words):
     estimates = estimate(findings_with(gains, spread))
-    [answer] = answers(estimates, estimates[0])
+    [answer] = answers(estimates, estimates[0], tolerance=0.2)
     assert answer.epsilon == epsilon
-    assert words in answer.headline + answer.detail
+    assert words in " ".join([answer.headline, answer.detail, answer.gain])
+    assert answer.cost.low < answer.cost.value < answer.cost.high
+
+
+def test_a_series_that_lacks_a_run_without_noise_is_given_one():
+    rows = Grid(grid={"method": ["private", "dp-ftrl"], "epsilon": [1, 2]}).rows()
+    assert [row.epsilon for row in rows] == [None, 1, 2, math.inf, 1, 2, math.inf]
 
 
 def test_the_membership_bound_is_met_by_randomised_response():

@@ -51,7 +51,7 @@ class Fingerprints:
         config = cell.config.for_catalogue(self._data.train.articles)
         own = [
             name
-            for name in (config.method, config.model, config.format)
+            for name in (config.method, config.model, config.format, config.strategy)
             if name and is_address(name)
         ]
         terms = [
@@ -60,6 +60,7 @@ class Fingerprints:
             Hardware.choose(config.device, config.precision).precision,
             self._file(config.word_vectors) if config.word_vectors else None,
             [self._own_code(name) for name in own],
+            cell.has_curve,
         ]
         return hashlib.sha256(repr(terms).encode()).hexdigest()[:32]
 

@@ -41,6 +41,10 @@ class Row:
         """The ε that was asked for, if the method takes one."""
         return self.config.epsilon if "epsilon" in self.config.method_class.reads else None
 
+    def is_typical(self, epsilon: float) -> bool:
+        """Whether it stands for its series: on all readers, and at this ε if it takes one."""
+        return self.readers is None and self.epsilon in (None, epsilon)
+
     def with_options(self, **options: Any) -> "Row":
         """Return the row with these options in place of its own."""
         given = _without_unread(dict(self.given) | options)
@@ -53,6 +57,7 @@ class Grid(Options):
     name: str = Field("Privacy and accuracy", min_length=1, max_length=200)
     seeds: int = Field(5, ge=1, le=100)
     audit_trials: int = Field(100_000, ge=0)
+    tolerance: float = Field(0.2, gt=0, le=100)  # the points of AUC that noise may cost
     options: Axes = Field(default_factory=dict)
     grid: list[Axes] = Field(default_factory=list)
     tune: Axes = Field(default_factory=dict)
@@ -117,12 +122,21 @@ class Grid(Options):
         return {name for each in settings for name in own_option_names(_method_of(each))}
 
     def rows(self) -> list[Row]:
-        """Return the rows. The first is the ceiling: the default model, trained without privacy."""
+        """Return the rows. The first is the ceiling: the default model, trained without privacy.
+
+        Every series that takes an ε has a row without noise, to measure what the noise costs.
+        """
         settings = [each for table in self.grid for each in _combinations(table)]
         rows: dict[object, Row] = {}
         for row in map(self._row, [_CEILING, *settings]):
             rows.setdefault((row.config, row.readers), row)
-        return list(rows.values())
+        priced = [row for row in rows.values() if row.epsilon and row.readers is None]
+        complete = {row.series for row in priced if row.epsilon == math.inf}
+        result = list(rows.values())
+        for series, last in {row.series: row for row in priced}.items():
+            if series not in complete:
+                result.insert(result.index(last) + 1, last.with_options(epsilon=math.inf))
+        return result
 
     def refuse_unread(self) -> None:
         """Refuse an option that none of the runs it is given for would read.
@@ -195,7 +209,7 @@ def _by_address(axes: Axes) -> Axes:
             return value
         return method_name(value) if name == "method" else as_address(value, name.upper())
 
-    code = axes.keys() & {"method", "model", "format"}
+    code = axes.keys() & {"method", "model", "format", "strategy"}
     return axes | {name: address(name, axes[name]) for name in code}
 
 

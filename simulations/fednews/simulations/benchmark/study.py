@@ -16,11 +16,12 @@ from fednews.server.training.checkpoint import NoCheckpoint
 from fednews.shared.errors import InputError
 from fednews.shared.progress import Progress, silent
 from fednews.simulations.audit import audit
+from fednews.simulations.conditions.readers import reader_groups
 from fednews.simulations.config import Config
 from fednews.simulations.data.dataset import Dataset
 from fednews.simulations.data.options import DataOptions
 from fednews.simulations.devices.in_process import InProcess
-from fednews.simulations.evaluation import all_metrics, encode_for_scoring, reader_scores
+from fednews.simulations.evaluation import Scorer, encode_for_scoring
 from fednews.simulations.exposure import exposure
 from fednews.simulations.log import Log
 from fednews.simulations.replay.walk import replay
@@ -29,13 +30,17 @@ from fednews.simulations.scoring.feed_metrics import Scores, break_down
 from fednews.simulations.scoring.metrics import per_impression, scorable
 from fednews.simulations.scoring.scores import score
 from fednews.simulations.training.fitting import check_pairing, fit, floor_of, untrained
+from fednews.simulations.training.history import History
 
+GROUP = "group: "
 # No untrained model depends on these, so runs that differ only in them share one.
 _TRAINING_ONLY = {
     *("method", "epsilon", "delta", "rounds", "max_participations", "clip", "sample_rate"),
     *("learning_rate", "momentum", "min_cohort", "max_cohort", "dropout_rate", "holdout"),
     *("trending_share", "trending_turns", "trending_window", "grow", "method_options"),
     *("aggregation", "attackers", "proofs", "availability", "linger", "horizon"),
+    *("stragglers", "attendance", "cohorts_by", "dropout_by", "strategy", "eval_every"),
+    *("local_epochs", "local_batch_size", "local_learning_rate", "proximal"),
 }
 
 
@@ -46,6 +51,7 @@ class Cell:
     kind: Literal["run", "floor", "audit", "exposure"]
     config: Config
     size: float | None = None  # a run's readers, or an audit's trials
+    has_curve: bool = False  # whether a run keeps its learning curve
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class Result:
 
     facts: dict[str, Any] = field(default_factory=dict)
     # For each scored reader: their impressions, and by protocol the sum of those impressions' AUC.
+    # The floor also has a 1 for each member of a group, under GROUP and the group's name.
     by_reader: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     error: str | None = None
 
@@ -84,36 +91,38 @@ class Study:
         facts: dict[str, Any] = {}
         if cell.kind == "exposure":
             return Result({"views": exposure(log, recommender, encoded, config)})
-        if cell.kind == "floor":
-            recommender = floor_of(recommender)
-        else:
-            log = _some_readers(log, cell.size, config.seed)
-            recommender = recommender.copy()
-            config = sized_for(config, log.readers)
-            readers = InProcess.of(log, config) if config.method_class.supports.clients else log
-            facts.update(
-                fit(
-                    recommender,
-                    encoded,
-                    config,
-                    readers,
-                    checkpoint=NoCheckpoint(),
-                    progress=silent,
-                    conditions=dataset.conditions,
-                )
+        dev = dataset.scoring
+        recommender = floor_of(recommender) if cell.kind == "floor" else recommender.copy()
+        log = _some_readers(log, cell.size, config.seed)
+        config = sized_for(config, log.readers)
+        scorer = Scorer(recommender, self._encoded(start, config.holdout), dev, (log, config))
+        if cell.kind == "run":
+            facts["history"] = []
+            history = History(scorer.accuracy, log.readers, config.eval_every, facts["history"])
+            facts |= fit(
+                recommender,
+                encoded,
+                config,
+                readers=InProcess.of(log, config) if config.method_class.supports.clients else log,
+                checkpoint=NoCheckpoint(),
+                progress=silent,
+                conditions=dataset.conditions,
+                log=log,
+                history=history if cell.has_curve else None,
             )
 
-        dev = dataset.scoring
-        encoded = self._encoded(start, config.holdout)
-        scores = reader_scores(recommender, encoded, dev, (log, config))
-        facts["static"] = all_metrics(scores, dev, recommender, encoded)
+        scores = scorer.scores()
+        facts["static"] = scorer.all_metrics(scores)
         facts |= break_down(scores, dev, log)
         readers_scored = dev.reader[scorable(dev.candidates, dev.labels)]
         counts = np.bincount(readers_scored, minlength=dev.readers).astype(np.float64)
         by_reader = {"impressions": counts, "static": _auc_by_reader(scores, dev)}
+        if cell.kind == "floor":
+            for name, members in reader_groups(dev).items():
+                by_reader[GROUP + name] = members.astype(np.float64)
         if cell.kind == "run" and config.trending_share and cell.size is None:
             scores, facts["replay"] = replay(
-                scores, partial(score, recommender, encoded), dev, config
+                scores, partial(score, recommender, scorer.encoded), dev, config
             )
             by_reader["replay"] = _auc_by_reader(scores, dev)
         return Result(facts, by_reader)

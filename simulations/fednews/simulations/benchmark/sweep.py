@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
@@ -50,11 +51,12 @@ class Sweep:
             for way in dict.fromkeys([base.aggregation, *(row.config.aggregation for row in rows)]):
                 audited = base.model_copy(update={"aggregation": way})
                 checks.append(Cell("audit", audited, grid.audit_trials))
-        results = self._results([*checks, *(c for row in rows for c in self._cells(row))], "Runs")
+        runs = {row: self._cells(row, row.is_typical(base.epsilon)) for row in rows}
+        results = self._results([*checks, *chain.from_iterable(runs.values())], "Runs")
         audits = [results[cell] for cell in checks[1:]]
         exposure = results[checks[0]] if checks else None
-        runs = {row: [results[cell] for cell in self._cells(row)] for row in rows}
-        return Findings(floor, runs, audits, exposure)
+        by_row = {row: [results[cell] for cell in each] for row, each in runs.items()}
+        return Findings(floor, by_row, audits, exposure)
 
     def _tuned(self, rows: list[Row]) -> list[Row]:
         """Give each row the options that score best on the last training day."""
@@ -71,9 +73,12 @@ class Sweep:
 
         return [max(self.grid.candidates(row), key=merit) for row in rows]
 
-    def _cells(self, row: Row) -> list[Cell]:
+    def _cells(self, row: Row, with_curve: bool = False) -> list[Cell]:
+        """Return a cell for each seed. Scoring takes time, so only the first has a curve."""
         configs = (row.config.model_copy(update={"seed": seed}) for seed in range(self.grid.seeds))
-        return [Cell("run", config, row.readers) for config in configs]
+        return [
+            Cell("run", config, row.readers, with_curve and not config.seed) for config in configs
+        ]
 
     def _results(self, wanted: Iterable[Cell], label: str) -> dict[Cell, Result]:
         """A failed cell is not kept, and so is tried again the next time."""

@@ -4,92 +4,155 @@ import math
 from dataclasses import dataclass
 from itertools import takewhile
 
-from fednews.simulations.report.estimates import Estimate, Interval, curves
+from fednews.simulations.cli.display import size_text
+from fednews.simulations.report.estimates import (
+    Estimate,
+    Interval,
+    curves,
+    shortfall,
+    without_noise,
+)
 
-KEPT = 0.95  # the share of the gain without privacy that an ε must keep
+FALSE_ALARMS = 0.01
+_BY_UPLOADS = "Devices upload once to two organisations, and need not be online together."
 
 
 @dataclass(frozen=True)
 class Answer:
-    """The ε to choose for one series of runs, and the sentences that say so."""
+    """The ε to choose for one series of runs, and the sentences that say why."""
 
     series: str | None
-    epsilon: float | None  # the smallest that is shown to keep the gain
+    epsilon: float | None  # None only if the report has no ε to choose from
     headline: str
-    detail: str
+    detail: str  # what the noise costs, and how sure that is
+    cost: Interval | None = None  # of the noise, in AUC
+    method: str = ""  # what it is
+    gain: str = ""  # what is left after the noise, and what the method costs by itself
+    protection: str = ""
+    traffic: str = ""
 
 
-def answers(estimates: list[Estimate], ceiling: Estimate | None) -> list[Answer]:
-    """Return an answer for each series, or a single one that says why there is none."""
-    series = {}
-    for name, points in curves(estimates).items():
-        finite = [each for each in points if math.isfinite(each.row.config.epsilon)]
-        if finite:
-            series[name] = finite
-    if not (ceiling and series):
-        lacking = "run with a finite ε" if ceiling else "run without privacy to compare with"
-        return [_no_answer(f"This report has no finished {lacking}.")]
-    gain = ceiling.gain()
-    if gain.low <= 0:
-        detail = (
-            f"Even without privacy, training gains {_points(gain)} over no training, which may be "
-            "nothing. More scored readers would narrow that."
-        )
-        return [_no_answer(detail)]
-    return [_answer(name, points, ceiling) for name, points in series.items()]
+def answers(estimates: list[Estimate], ceiling: Estimate | None, tolerance: float) -> list[Answer]:
+    """Return an answer for each series, or a single one that says why there is none.
+
+    `tolerance` is what the noise may cost, in points of AUC.
+    """
+    series = curves(estimates)
+    found = [
+        _answer(series[name][:-1], reference, ceiling, tolerance)
+        for name, reference in without_noise(estimates).items()
+        if len(series[name]) > 1
+    ]
+    detail = "It has no finished run with a finite ε, beside the same run without noise."
+    return found or [Answer(None, None, "This report cannot recommend an ε.", detail)]
 
 
-def _no_answer(detail: str) -> Answer:
-    headline = "The data cannot tell which ε is enough."
-    return Answer(series=None, epsilon=None, headline=headline, detail=detail)
+def membership_bounds(epsilon: float, delta: float) -> tuple[float, float]:
+    """Return any test's most true positives at 1% false ones, and its best accuracy on a toss."""
+    shrink = math.exp(-min(epsilon, 500))
+    true = min(FALSE_ALARMS / shrink + delta, 1 - shrink * (1 - FALSE_ALARMS - delta))
+    return true, (1 + delta * shrink) / (1 + shrink)
 
 
-def _answer(name: str, points: list[Estimate], ceiling: Estimate) -> Answer:
-    """Find the smallest ε of one series that keeps the gain. `points` are by rising ε."""
+def explained(estimate: Estimate) -> str:
+    """Say what a run's method is."""
+    config = estimate.row.config
+    method = config.method_class
+    has_helper = config.uses_helper and method.supports.device_budgets
+    return f"{method.summary} {_BY_UPLOADS}" if has_helper else method.summary
+
+
+def _answer(
+    points: list[Estimate], reference: Estimate, ceiling: Estimate | None, tolerance: float
+) -> Answer:
+    """Choose the smallest ε whose noise is cheap enough, or else the largest that was tried."""
+    limit = tolerance / 100
     by_epsilon = {each.row.config.epsilon: each for each in points}
-    surplus = {
-        epsilon: Interval.of(each.gains["static"] - KEPT * ceiling.gains["static"])
-        for epsilon, each in by_epsilon.items()
-    }
+    draws = {epsilon: shortfall(each, reference) for epsilon, each in by_epsilon.items()}
+    costs = {epsilon: Interval.of(each) for epsilon, each in draws.items()}
     # An ε counts only if every larger one does too, so that one lucky run decides nothing.
-    shown = list(takewhile(lambda epsilon: surplus[epsilon].low >= 0, reversed(surplus)))
-    likely = list(takewhile(lambda epsilon: surplus[epsilon].value >= 0, reversed(surplus)))
-    too_small = list(takewhile(lambda epsilon: surplus[epsilon].high < 0, surplus))
-    largest = max(by_epsilon)
-    goal = f"{KEPT:.0%} of the gain of training without privacy"
-    ruled_out = f" ε = {max(too_small):g} or less is too little." if too_small else ""
-    if shown:
-        smallest = min(shown)
-        headline = f"With “{name}”, ε = {smallest:g} is the smallest that is shown to keep {goal}."
-        detail = _compared(by_epsilon[smallest], ceiling) + ruled_out
-        return Answer(name, epsilon=smallest, headline=headline, detail=detail)
-    if len(too_small) == len(surplus):
-        headline = f"With “{name}”, no ε up to {largest:g} keeps {goal}."
-        detail = _compared(by_epsilon[largest], ceiling)
-        return Answer(name, epsilon=None, headline=headline, detail=detail)
-    headline = f"With “{name}”, the data cannot tell which ε keeps {goal}."
-    nearest = min(likely, default=largest)
-    guess = f"The best guess is ε = {nearest:g}." if likely else "No ε reached it on average."
-    detail = f"{guess} {_compared(by_epsilon[nearest], ceiling)}{ruled_out}"
-    return Answer(name, epsilon=None, headline=headline, detail=detail)
+    likely = list(takewhile(lambda epsilon: costs[epsilon].value <= limit, reversed(costs)))
+    certain = list(takewhile(lambda epsilon: costs[epsilon].high <= limit, reversed(costs)))
+    epsilon = min(likely, default=max(costs))
+    chosen = by_epsilon[epsilon]
+    name = chosen.row.series
 
-
-def _compared(estimate: Estimate, ceiling: Estimate) -> str:
-    """Say what a private run gains, and what share that is of the gain without privacy."""
-    gain = estimate.gain()
-    best = ceiling.gain().value
-    if gain.value > best:  # by chance, or because the ceiling's settings suit this log badly
-        share = "no less than"
-    elif gain.value > 0:
-        share = f"{gain.value / best:.0%} of"
-    else:
-        share = "none of"
-    return (
-        f"At ε = {estimate.row.config.epsilon:g} it gains {_points(gain)} over no training. "
-        f"That is {share} the {100 * best:.1f} points that training without privacy gains."
+    headline = f"Choose ε = {epsilon:g} with “{name}”."
+    if not likely:
+        headline = f"With “{name}”, even ε = {epsilon:g} costs more than {tolerance:g} points."
+    detail = f"Its noise costs {_points(costs[epsilon])} against the same method without noise."
+    if epsilon in certain:
+        detail += f" So it is sure to cost under {tolerance:g} points."
+    elif likely:
+        share = (draws[epsilon][1:] <= limit).mean()
+        detail += (
+            f" It costs under {tolerance:g} points in {share:.0%} of resamples, which is not sure."
+        )
+        detail += f" ε = {min(certain):g} is sure to." if certain else ""
+    smaller = [each for each in costs if each < epsilon]
+    if likely and smaller:
+        cost = _number(costs[max(smaller)].value)
+        detail += f" The next smaller, ε = {max(smaller):g}, costs {cost}."
+    elif likely:
+        detail += " No smaller ε was tried."
+    return Answer(
+        series=name,
+        epsilon=epsilon,
+        headline=headline,
+        detail=detail,
+        cost=costs[epsilon],
+        method=explained(chosen),
+        gain=_gain(chosen, reference, ceiling),
+        protection=_protection(chosen),
+        traffic=_traffic(chosen),
     )
 
 
-def _points(gain: Interval) -> str:
-    value, low, high = (f"{100 * each:.1f}".replace("-", "−") for each in gain)
+def _gain(chosen: Estimate, reference: Estimate, ceiling: Estimate | None) -> str:
+    gain = chosen.gain()
+    text = f"It gains {_points(gain)} over no training"
+    if gain.high < 0:
+        text += ", so it is worse than not training at all"
+    elif gain.low <= 0:
+        text += ", which may be nothing"
+    if not ceiling:
+        return f"{text}."
+    of_method = Interval.of(shortfall(reference, ceiling))
+    return (
+        f"{text}. Apart from the noise, the method itself costs {_points(of_method)} against "
+        "collecting everyone's clicks."
+    )
+
+
+def _protection(chosen: Estimate) -> str:
+    config = chosen.row.config
+    found, _ = membership_bounds(config.epsilon, config.delta)
+    trusts = config.method_class.trust.trusts
+    if config.method_class.supports.device_budgets and not config.has_local_noise:
+        trusts = "A server that follows the protocol, and most of the reader's cohort"
+        if config.uses_helper:
+            trusts = "Either one of the two organisations"
+    return (
+        "Suppose that someone has the model and every other reader's data, and tests whether one "
+        f"reader's clicks were used. If they accuse {FALSE_ALARMS:.0%} of readers wrongly, they "
+        f"catch at most {found:.0%} of those who did take part. "
+        f"Readers must trust: {trusts[:1].lower()}{trusts[1:]}."
+    )
+
+
+def _traffic(chosen: Estimate) -> str:
+    total = size_text(chosen.mean("cost", "bytes_per_reader"))
+    each = size_text(chosen.mean("cost", "bytes_per_client_round"))
+    text = f"A reader sends and receives {total} in all of training, and {each} in one round."
+    if catalogue := chosen.mean("cost", "catalogue_bytes"):
+        text += f" The vectors of the whole catalogue are {size_text(catalogue)} more, once."
+    return text
+
+
+def _points(estimate: Interval) -> str:
+    value, low, high = map(_number, estimate)
     return f"{value} points of AUC (95% interval {low} to {high})"
+
+
+def _number(fraction: float) -> str:
+    return f"{100 * fraction:z.2f}".replace("-", "−")

@@ -3,7 +3,8 @@
 Every run is measured on the same resampled readers, so differences between runs are paired.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import getitem
 from statistics import fmean
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fednews.simulations.benchmark.grid import Row
-from fednews.simulations.benchmark.study import Result
+from fednews.simulations.benchmark.study import GROUP, Result
 from fednews.simulations.benchmark.sweep import Findings
 
 RESAMPLES = 2000
@@ -42,6 +43,7 @@ class Estimate:
     row: Row
     seeds: list[Result]
     gains: dict[str, Draws]  # in AUC over the floor, by protocol
+    by_group: dict[str, Draws] = field(default_factory=dict)  # the static gain, for some readers
 
     def gain(self, protocol: str = "static") -> Interval:
         """Return the gain in AUC over the floor, under one protocol of scoring."""
@@ -84,6 +86,13 @@ def estimate(findings: Findings) -> list[Estimate]:
     estimates = {row: Estimate(row, seeds, gains={}) for row, seeds in rows.items()}
     for (row, protocol), values in zip(parts, draws, strict=True):
         estimates[row].gains[protocol] = values
+    is_static = [protocol == "static" for _, protocol in parts]
+    for key in (key for key in floor if key.startswith(GROUP)):
+        members = (floor[key] > 0) & (floor["impressions"] > 0)
+        if members.any():
+            draws = _bootstrap(gains[is_static][..., members], floor["impressions"][members])
+            for each, values in zip(estimates.values(), draws, strict=True):
+                each.by_group[key.removeprefix(GROUP)] = values
     return list(estimates.values())
 
 
@@ -114,3 +123,14 @@ def curves(estimates: list[Estimate]) -> dict[str, list[Estimate]]:
         name: sorted(points, key=lambda each: each.row.config.epsilon)
         for name, points in series.items()
     }
+
+
+def without_noise(estimates: list[Estimate]) -> dict[str, Estimate]:
+    """Return the run of each series that has no noise, which the noise's cost is measured from."""
+    last = {name: points[-1] for name, points in curves(estimates).items()}
+    return {name: each for name, each in last.items() if each.row.epsilon == math.inf}
+
+
+def shortfall(estimate: Estimate, reference: Estimate) -> Draws:
+    """Return how much less AUC one run has than another, on the same resampled readers."""
+    return reference.gains["static"] - estimate.gains["static"]

@@ -12,7 +12,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
 from fednews.simulations.report.estimates import Estimate, curves
 
@@ -20,6 +20,7 @@ from fednews.simulations.report.estimates import Estimate, curves
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 MARKERS = "os^DvPX*"
 MAX_SERIES = 14
+MOST_EVEN_ROUNDS = 200  # past this, rounds are on a logarithmic axis
 _STYLE: Any = {
     "font.size": 10,
     "text.parse_math": False,  # a run's name may have dollar signs
@@ -34,7 +35,7 @@ Drawing = dict[str, bytes]  # by format
 
 @dataclass
 class Figures:
-    """Draws AUC against ε, the number of readers and traffic.
+    """Draws AUC against ε, the number of readers, rounds and traffic.
 
     Intervals are of the gain over the floor, drawn above the floor.
     """
@@ -52,6 +53,8 @@ class Figures:
             "replay": partial(self._by_epsilon, protocol="replay"),
             "population": self._by_population,
             "bytes": self._by_bytes,
+            "rounds": self._by_rounds,
+            "total_bytes": self._by_total_bytes,
         }
         drawings = {}
         # The font lacks some scripts; the tables have those names whole.
@@ -104,11 +107,43 @@ class Figures:
                 sizes.append(size)
                 yield name, self._points(axes, name, [size * aside], [each], joined=0)
         axes.set(xscale="log", xlabel="A client's traffic in one round")
-        if sizes:
-            low = math.log10(min(sizes) / 1.1)
-            high = math.log10(max(sizes) * 1.3)
-            axes.set_xlim(10 ** math.floor(low), 10 ** math.ceil(high))
+        _widen_to_decades(axes)
         axes.xaxis.set_major_formatter(EngFormatter("B"))
+
+    def _by_rounds(self, axes: Axes) -> Iterator[tuple[str, Any]]:
+        longest = 0
+        for each in self.typical[:MAX_SERIES]:
+            if each.row.config.method_class.supports.clients and (rows := each.fact("history")):
+                longest = max(longest, rows[-1]["round"])
+                yield each.row.series, self._curve(axes, each.row.series, rows, "round")
+        axes.set_xlabel("Rounds")
+        if longest > MOST_EVEN_ROUNDS:
+            axes.set_xscale("symlog", linthresh=1)
+            axes.xaxis.set_major_formatter(EngFormatter())
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+    def _by_total_bytes(self, axes: Axes) -> Iterator[tuple[str, Any]]:
+        for each in self.typical[:MAX_SERIES]:
+            rows = [row for row in each.fact("history") if row["bytes"]]
+            if not each.row.config.method_class.supports.clients:
+                rows = rows[-1:]  # the logs are sent once, before any epoch
+            if rows:
+                yield each.row.series, self._curve(axes, each.row.series, rows, "bytes")
+        axes.set(xscale="log", xlabel="All readers' traffic so far")
+        axes.xaxis.set_major_formatter(EngFormatter("B"))
+        _widen_to_decades(axes)
+
+    def _curve(self, axes: Axes, name: str, rows: list[dict[str, Any]], along: str) -> Any:
+        """Draw a learning curve against one of its columns, and return its handle."""
+        xs = [row[along] for row in rows]
+        [handle] = axes.plot(xs, [100 * row["auc"] for row in rows], **self._look(name))
+        return handle
+
+    def _look(self, name: str) -> dict[str, Any]:
+        order = self._order(name)
+        colour = COLOURS[order % len(COLOURS)]
+        return {"color": colour, "marker": MARKERS[order % len(MARKERS)], "markersize": 5}
 
     def _points(
         self,
@@ -121,12 +156,11 @@ class Figures:
     ) -> Any:
         """Draw a series, with a line through its first `joined` points, and return its handle."""
         values, low, high = 100 * (self.floor + np.array([p.gain(protocol) for p in points]).T)
-        order = self._order(name)
-        colour = COLOURS[order % len(COLOURS)]
-        marker = MARKERS[order % len(MARKERS)]
+        look = self._look(name)
+        colour = look["color"]
         axes.vlines(xs, low, high, colour, alpha=0.4, linewidth=1.2)
         axes.plot(xs[:joined], values[:joined], color=colour)
-        [handle] = axes.plot(xs, values, color=colour, marker=marker, linestyle="", markersize=5)
+        [handle] = axes.plot(xs, values, linestyle="", **look)
         return handle
 
     def _order(self, name: str) -> int:
@@ -145,6 +179,14 @@ class Figures:
         axes.xaxis.set_minor_locator(NullLocator())
         _add_legend(axes.figure, drawn)
         return _rendered(axes.figure)
+
+
+def _widen_to_decades(axes: Axes) -> None:
+    """End a logarithmic axis on powers of ten, so that it has at least two labels."""
+    if axes.has_data():
+        low = math.log10(axes.dataLim.xmin / 1.1)
+        high = math.log10(axes.dataLim.xmax * 1.1)
+        axes.set_xlim(10 ** math.floor(low), 10 ** math.ceil(high))
 
 
 def _add_legend(figure: Any, drawn: dict[str, Any]) -> None:

@@ -20,7 +20,7 @@ from fednews.simulations.cli.display import part_text
 from fednews.simulations.report.page import compose
 from fednews.simulations.results import BenchmarkSummary
 
-FIGURES = ("epsilon", "replay", "population", "bytes")
+FIGURES = ("epsilon", "replay", "population", "bytes", "rounds", "total_bytes")
 
 
 def benchmark(

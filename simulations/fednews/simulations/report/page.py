@@ -3,7 +3,7 @@
 import base64
 import math
 import platform
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from fednews.simulations.benchmark.cells import LIBRARIES
 from fednews.simulations.benchmark.grid import Grid
 from fednews.simulations.benchmark.sweep import Findings
 from fednews.simulations.report import tables
-from fednews.simulations.report.answer import answers
+from fednews.simulations.report.answer import answers, explained, membership_bounds
 from fednews.simulations.report.estimates import Estimate, estimate
 from fednews.simulations.report.figures import Figures
 
@@ -27,10 +27,10 @@ def compose(
     estimates = estimate(findings)
     floor = findings.floor.facts["static"]
     ceiling = next((each for each in estimates if each.row == next(iter(findings.runs))), None)
-    typical = _typical(estimates, grid.base.epsilon)
+    typical = [each for each in estimates if each.row.is_typical(grid.base.epsilon)]
     drawings = Figures(floor["auc"], ceiling, estimates, typical).draw()
     table = tables.main_table(findings, estimates)
-    verdicts = answers(estimates, ceiling)
+    verdicts = answers(estimates, ceiling, grid.tolerance)
     failures = [
         (f"{row.series}, ε {tables.epsilon_text(row)}", error, errors.count(error))
         for row, seeds in findings.runs.items()
@@ -42,6 +42,7 @@ def compose(
         if check and check.error:
             failures.append((name, check.error, 1))
     methods = [row.config.method_class for row in findings.runs]
+    trust = list(dict.fromkeys((method.name, *astuple(method.trust)) for method in methods))
     epsilons = {row.epsilon or math.inf for row in findings.runs} - {math.inf}
     settings = tomli_w.dumps(grid.model_dump())
     audits = [each.facts for each in findings.audits if each.facts]
@@ -57,11 +58,16 @@ def compose(
         replay=tables.replay_table(estimates),
         assumes=list(dict.fromkeys(each.fact("replay", "assumes") for each in replayed)),
         typical=typical,
+        methods=_introduced(estimates),
+        costs=tables.cost_table(estimates, ceiling, verdicts),
+        traffic=tables.traffic_table(typical),
+        groups=tables.group_table(findings.floor, estimates, typical),
+        spread=tables.spread_table(findings.floor, estimates, typical),
         feeds=tables.feed_table(findings.floor, typical),
-        trust={method.name: astuple(method.trust) for method in methods},
+        trust=tables.ReportTable(["Method", "Trusts", "Its server sees"], trust),
         bounds={e: membership_bounds(e, grid.base.delta) for e in sorted(epsilons)},
         audits=audits,
-        exposure=findings.exposure.facts if findings.exposure else None,
+        exposure=tables.views_table(findings.exposure),
         conditions=_conditions(estimates),
         failures=failures,
         tuned=_tuned(grid, findings),
@@ -72,25 +78,18 @@ def compose(
     texts = {
         "grid.toml": settings,
         "results.csv": tables.results_csv(findings, grid.name),
+        "history.csv": tables.history_csv(typical),
         "table.md": table.markdown(),
         "table.tex": table.latex(),
         "index.html": page,
     }
     files = {f"figures/{n}.{kind}": d for n, each in drawings.items() for kind, d in each.items()}
     summary = {
-        "answers": [vars(each) for each in verdicts],
+        "answers": [asdict(each) for each in verdicts],
         "audit": max(audits, key=lambda each: each["epsilon_lower_bound"], default=None),
         "failed_cells": sum(count for *_, count in failures),
     }
     return files | {name: text.encode() for name, text in texts.items()}, summary
-
-
-def membership_bounds(epsilon: float, delta: float) -> tuple[float, float]:
-    """Return any test's most true positives at 1% false ones, and its best accuracy on a toss."""
-    shrink = math.exp(-min(epsilon, 500))
-    false = 0.01
-    true = min(false / shrink + delta, 1 - shrink * (1 - false - delta))
-    return true, (1 + delta * shrink) / (1 + shrink)
 
 
 def _conditions(estimates: list[Estimate]) -> list[str]:
@@ -99,10 +98,12 @@ def _conditions(estimates: list[Estimate]) -> list[str]:
     return list(dict.fromkeys(part for text in stated if text for part in text.split("; ")))
 
 
-def _typical(estimates: list[Estimate], epsilon: float) -> list[Estimate]:
-    """Return each series on all readers, at the report's own ε, or if it takes none."""
-    whole = [each for each in estimates if each.row.readers is None]
-    return [each for each in whole if each.row.epsilon in (None, epsilon)]
+def _introduced(estimates: list[Estimate]) -> dict[str, str]:
+    """Return what each series' method is, unless an earlier series has said the same."""
+    first: dict[str, str] = {}
+    for each in estimates:
+        first.setdefault(explained(each), each.row.series)
+    return {series: text for text, series in first.items()}
 
 
 def _tuned(grid: Grid, findings: Findings) -> tables.ReportTable | None:
