@@ -16,6 +16,7 @@ from fednews.simulations import export, load_run, simulate
 from fednews.simulations.mind import read_news
 from scenes import exact
 
+pytestmark = pytest.mark.slow
 DECLARED = str(Path(__file__).parents[1] / "released" / "0.3.0" / "declared-encoder")
 RUNS = {
     "layers": {"encoder_layers": 2, "encoder_learning_rate": 0.01},

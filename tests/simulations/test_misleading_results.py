@@ -212,12 +212,13 @@ def test_a_change_to_what_a_model_imports_is_never_served_stale(
     (helpers / "__init__.py").touch()
     (helpers / "outer.py").write_text("from .signs import SIGN")
     row = {"method": "central", "model": own_model(tmp_path, imports, sign), "epochs": 1}
+    (helpers / "signs.py").write_text("SIGN = 0")
+    grid = Grid(seeds=1, audit_trials=0, options={"encoder": encoder, "epochs": 1}, grid=[row])
     same_second = (time.time(),) * 2
 
     def auc(text):
         (helpers / "signs.py").write_text(text)
         os.utime(helpers / "signs.py", same_second)
-        grid = Grid(seeds=1, audit_trials=0, options={"encoder": encoder, "epochs": 1}, grid=[row])
         computed = benchmark(data, tmp_path / "report", grid)["computed_cells"]
         line = (tmp_path / "report" / "table.md").read_text().splitlines()[-1]
         return float(line.split("|")[4]), computed

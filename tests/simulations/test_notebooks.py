@@ -106,6 +106,7 @@ def test_bad_frames_are_refused_with_the_cause(frames, data, encoder, tmp_path):
             simulate(given, tmp_path / "run", exact(encoder), articles=articles)
 
 
+@pytest.mark.slow
 def test_the_notebook_runs(encoder, tmp_path):
     notebook = nbformat.read(NOTEBOOK, as_version=4)
     [settings] = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])]

@@ -198,7 +198,10 @@ def findings_with(gains, spread, readers=400):
         own = draws.normal(0, spread, readers)
         change = gain + shared - shared.mean() + own - own.mean()
         cost = {"bytes_per_reader": 40_000, "bytes_per_client_round": 10_000, "catalogue_bytes": 0}
-        return Result({"cost": cost}, {"impressions": counts, "static": floor + counts * change})
+        return Result(
+            {"cost": cost, "privacy": {}},
+            {"impressions": counts, "static": floor + counts * change},
+        )
 
     configs = [Config(method="central"), *(Config(epsilon=e) for e in (0.5, 1, 2, 4, math.inf))]
     runs = {Row(c.method, c): [result(gain)] for c, gain in zip(configs, gains, strict=True)}

@@ -101,10 +101,21 @@ def _answer(
         headline=headline,
         detail=detail,
         cost=costs[epsilon],
-        method=explained(chosen),
+        method=explained(chosen) + _division(chosen),
         gain=_gain(chosen, reference, ceiling),
         protection=_protection(chosen),
         traffic=_traffic(chosen),
+    )
+
+
+def _division(chosen: Estimate) -> str:
+    """Say how much of the budget training had, if trending had the rest."""
+    of_training = chosen.fact("privacy").get("epsilon_of_training")
+    if not (of_training and chosen.row.config.trending_share):
+        return ""
+    return (
+        f" Training alone has ε = {of_training:.2f}, and the rest is kept for finding trends. "
+        "The costs here are those of training."
     )
 
 
@@ -135,7 +146,7 @@ def _protection(chosen: Estimate) -> str:
     return (
         "Suppose that someone has the model and every other reader's data, and tests whether one "
         f"reader's clicks were used. If they accuse {FALSE_ALARMS:.0%} of readers wrongly, they "
-        f"catch at most {found:.0%} of those who did take part. "
+        f"catch at most {found:.1%} of those who did take part. "
         f"Readers must trust: {trusts[:1].lower()}{trusts[1:]}."
     )
 
