@@ -1,6 +1,7 @@
 """`fednews export`, and loading what it writes in a process that cannot import fednews."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -24,7 +25,7 @@ RUNS = {
     "directions": {"directions": 9},
     "plm-nr": {"model": "plm-nr", "encoder_learning_rate": 0.01},
     "naml": {"model": "naml"},
-    "dkn": {"model": "dkn"},
+    "pp-rec": {"model": "pp-rec"},
 }
 LOADER = """
 import json, sys
@@ -41,9 +42,13 @@ json.dump({folder: model.encode(titles).tolist() for folder, model in models.ite
 def exports(small_data, encoder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exports")
     results = {}
+    data = shutil.copytree(small_data, folder / "data")
+    for news in data.glob("*/news.tsv"):  # as in a publisher's log, nothing has a subcategory
+        rows = [line.split("\t") for line in news.read_text("utf-8").splitlines()]
+        news.write_text("".join("\t".join([*r[:2], "", *r[3:]]) + "\n" for r in rows), "utf-8")
     for name, options in RUNS.items():
         settings = {"encoder": encoder, "method": "central", "epochs": 1, "trending_share": 0}
-        simulate(small_data, folder / name, exact(**settings | options))
+        simulate(data, folder / name, exact(**settings | options))
         results[name] = load_run(folder / name), export(folder / name, folder / f"{name}-export")
     return results
 

@@ -115,7 +115,9 @@ def test_the_server_steps_as_flowers_strategy_does_on_every_clients_model(
     begin, flower_round, name
 ):
     method, server = begin(strategy=name, local_epochs=2, local_learning_rate=0.1)
-    strategy = getattr(flower, name or "FedAvg")()
+    strategy = getattr(flower, name or "FedAvg")(
+        **{"FedAvgM": {"server_momentum": 0.9}}.get(name, {})
+    )
     for number in range(3):
         start = server.weights()
         _, models, samples = clients_models(server, number, epochs=2, learning_rate=0.1)

@@ -51,16 +51,16 @@ def test_scoring_every_round_changes_neither_weights_nor_epsilon(
 @pytest.mark.parametrize("method", ["private", "central-dp"])
 def test_epsilon_so_far_is_what_an_outside_accountant_finds(data, encoder, tmp_path, method):
     rows = []
-    config = exact(encoder, method=method, rounds=4, trending_share=0, eval_every=2)
+    config = exact(encoder, method=method, rounds=4, trending_share=0, eval_every=1)
     report = simulate(data, tmp_path, config, callback=rows.append)
     event = dp_accounting.GaussianDpEvent(report["privacy"]["noise_multiplier"])
     if method == "central-dp":
         event = dp_accounting.PoissonSampledDpEvent(0.2, event)
     for row in rows[1:]:
         tight = dp_accounting.pld.PLDAccountant().compose(event, row["round"]).get_epsilon(1e-6)
-        assert tight <= row["epsilon"] < 1.2 * tight
+        assert tight <= row["epsilon"] < 1.1 * tight
     per_round = report["cost"]["client_updates"] * report["cost"]["bytes_per_client_round"] // 4
-    assert [row["bytes"] for row in rows] == [0, 2 * per_round, 4 * per_round]
+    assert [row["bytes"] for row in rows] == [done * per_round for done in range(5)]
 
 
 def test_the_command_prints_the_curve_and_tensorboard_reads_it(data, encoder, tmp_path, fednews):

@@ -152,6 +152,7 @@ def test_a_run_that_learnt_nothing_fails_and_names_what_would_help(data, encoder
 
 def test_a_loss_against_drawn_negatives_is_not_blamed_on_the_noise():
     report = {"model": "timely", "metrics": {"auc": 0.45}, "floor": {"auc": 0.5}}
+    report["privacy"] = {"epsilon": 2}
     assert "hit@10" in below_floor_text(report | {"negatives": "drawn"})
     assert "larger epsilon" in below_floor_text(report | {"negatives": "logged"})
 

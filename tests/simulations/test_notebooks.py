@@ -88,7 +88,8 @@ def test_frames_train_as_the_same_tables_do_from_files(frames, encoder, tmp_path
     simulate(tmp_path / "files", tmp_path / "from files", config)
     simulate(events, tmp_path / "polars", config, articles=articles)
     indexed = articles.to_pandas().set_index("id")
-    report = simulate(events.to_pandas(), tmp_path / "pandas", config, articles=indexed)
+    mixed = events.to_pandas().assign(unused=[{"a": 1}, *range(len(events) - 1)])
+    report = simulate(mixed, tmp_path / "pandas", config, articles=indexed)
     assert report["data"].startswith("DataFrames")
     for name in ("polars", "pandas"):
         assert np.array_equal(*(trained_weights(tmp_path / each) for each in (name, "from files")))
@@ -97,9 +98,9 @@ def test_frames_train_as_the_same_tables_do_from_files(frames, encoder, tmp_path
 def test_bad_frames_are_refused_with_the_cause(frames, data, encoder, tmp_path):
     events, articles = frames
     for given, cause in [
-        (events.drop("timestamp"), "time"),
+        (events.drop("timestamp").lazy(), "the events frame.*time"),
         ({"user": [1]}, "polars or pandas DataFrame"),
-        (pd.DataFrame({"user": [1, "a"]}), "polars or pandas DataFrame"),
+        (pd.DataFrame([[1, 2]], columns=["user", "user"]), "two different columns named user"),
         (data, "goes with a DataFrame"),
     ]:
         with pytest.raises(InputError, match=cause):

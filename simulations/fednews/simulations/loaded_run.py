@@ -133,14 +133,18 @@ class Run:
     def _encoded(self, articles: Articles) -> Encoded:
         news = self.recommender.news
         if not isinstance(news.default.encoder, TextEncoder):
-            raise InputError(f"{self.folder} was trained without titles, so cannot read headlines")
+            raise InputError(
+                f"{self.folder} read own vectors or no content, so cannot read headlines"
+            )
         return news.encode(articles)
 
 
 def as_articles(titles: list[str], categories: Categories | None = None) -> Articles:
     """Return headlines as a catalogue. One with no category shares one with no other headline."""
     ids = [str(place) for place in range(len(titles))]
-    known = categories or {}
+    known = {} if categories is None else categories
+    if not isinstance(known, Mapping):
+        raise InputError("categories must be a dict from a headline to its category")
     return Articles(ids, [known.get(title) or f"\0{title}" for title in titles], titles)
 
 

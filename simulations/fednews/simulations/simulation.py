@@ -63,12 +63,16 @@ def simulate(
     """
     out = Path(out)
     config = config or Config()
+    if not isinstance(config, Config):
+        raise InputError(f"config must be a Config, like Config(epsilon=1), not {config!r}")
     overwrite = switch("overwrite", overwrite)
     run_folder.check_destination(out, overwrite)
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be a function, not {callback!r}")
     if tensorboard and Path(tensorboard).resolve().is_relative_to(out.resolve()):
         raise InputError(f"tensorboard must be outside {out}, which appears only at the run's end")
+    if tensorboard and Path(tensorboard).is_file():
+        raise InputError(f"tensorboard must be a folder, and {tensorboard} is a file")
     if not overwrite and saved_terms(run_folder.unfinished(out)).get("model") == AGELESS_MODEL:
         config = config.ageless_by_default()  # as it was by default in release 0.3.0
     forget_changed()

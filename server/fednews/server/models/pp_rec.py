@@ -29,7 +29,8 @@ class PpRecNewsEncoder(nn.Module):
         entities, named = text.entities
         # The tokens that name an entity, first, so that attention need not run over the rest.
         most_named = max(1, int(named.sum(-1).max()))
-        order = named.argsort(dim=-1, descending=True, stable=True)[..., :most_named]
+        places = torch.arange(named.shape[-1], device=named.device)
+        order = (named * len(places) - places).topk(most_named).indices
         entities = entities.take_along_dim(order[..., None], -2)
         named = named.gather(-1, order)
         views = [self.words(*text.title), self.entities(entities, named)]

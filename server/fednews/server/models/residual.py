@@ -15,8 +15,8 @@ LIKENESS_SCALE = 10.0
 class Residual(nn.Module):
     """The floor's score, plus an article's appeal, plus a learnt share of the model's own score.
 
-    The share and the appeal start at zero. So training begins at the floor, and a model that
-    learns nothing under the noise does no harm.
+    The share and the appeal start at zero. So training begins at the floor, and the model's
+    own score counts only as far as it proves useful.
     """
 
     def __init__(self, own: Callable[[int], nn.Module], dim: int) -> None:

@@ -121,8 +121,11 @@ class DeviceGraphs:
         return scores
 
 
-def as_onnx(function: Callable[[Inputs], Tensor], inputs: Inputs) -> bytes:
-    """Trace a function on example inputs, and return it as an ONNX file."""
+def as_onnx(function: Callable[[Inputs], Tensor], inputs: Inputs, may_read: bool = False) -> bytes:
+    """Trace a function on example inputs, and return it as an ONNX file.
+
+    If it `may_read` a tensor's value, the example's value is fixed in the graph.
+    """
     names = list(inputs)
     examples = tuple(inputs.values())
 
@@ -135,7 +138,7 @@ def as_onnx(function: Callable[[Inputs], Tensor], inputs: Inputs) -> bytes:
         decompositions[division] = lambda a, b: a * (1 / b)
     # In onnxruntime, Exp is much faster than Pow.
     decompositions[torch.ops.aten.pow.Scalar] = lambda base, power: (power * math.log(base)).exp()
-    traced = make_fx(by_place, decompositions)(*examples)
+    traced = make_fx(by_place, decompositions, _error_on_data_dependent_ops=not may_read)(*examples)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     # The exporter saves the generator of any GPU that it sees, which would start CUDA.
     no_gpu = mock.patch.object(torch.cuda, "is_available", torch.cuda.is_initialized)

@@ -148,7 +148,7 @@ class TextReader:
             abstract=abstract,
             entities=entities,
             categories=floor.categories,
-            subcategories=self._subcategory_numbers(articles).to(floor.categories),
+            subcategories=self.subcategory_numbers(articles).to(floor.categories),
         )
         return EncodedText(
             ids=floor.ids,
@@ -159,7 +159,8 @@ class TextReader:
             floor=floor,
         )
 
-    def _subcategory_numbers(self, articles: Articles) -> Tensor:
+    def subcategory_numbers(self, articles: Articles) -> Tensor:
+        """Return each article's place in the one-hot of subcategories."""
         known = {name: i for i, name in enumerate(self.subcategories)}
         names = articles.details.subcategories if articles.details else [""] * len(articles)
         return torch.tensor([known.get(name, len(known)) for name in names])

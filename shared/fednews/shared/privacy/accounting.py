@@ -6,6 +6,7 @@ and a device may add up costs that the server chose adaptively (Feldman and Zrni
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -102,6 +103,14 @@ class Budget:
     def epsilon_after(self, renyi: float) -> float:
         """Return the ε, at this δ, of costs that add up to `renyi`."""
         return max(0.0, renyi + self._conversion(self.order)) if renyi else 0.0
+
+    def least_epsilon(self, renyi_at: Callable[[int], float]) -> float:
+        """Return the ε of a part of the budget, from its Rényi cost at each order.
+
+        A part that was fixed beforehand may take the order that suits it best. A ledger may not.
+        """
+        orders = [self.order, *(order for order in _ORDERS if order > self.order)]
+        return max(0.0, min(renyi_at(order) + self._conversion(order) for order in orders))
 
     def _conversion(self, order: int) -> float:
         """Return what is added to a Rényi cost to give ε (Canonne, Kamath and Steinke, 2020)."""

@@ -58,10 +58,9 @@ class Plan(RoundPlan):
         size, larger = divmod(self.readers_per_round, self.cohorts_per_round)
         return {n: self.calibrate(n) for n in ([size, size + 1] if larger else [size])}
 
-    @property
-    def renyi_per_round(self) -> float:
-        """The cost of the cohort with the least noise."""
-        return max(mechanism.renyi(self.budget.order) for mechanism in self.mechanisms.values())
+    def renyi_per_round(self, order: int) -> float:
+        """Return the cost of the cohort with the least noise."""
+        return max(mechanism.renyi(order) for mechanism in self.mechanisms.values())
 
     @property
     def noise_multiplier(self) -> float:

@@ -37,10 +37,9 @@ class RoundPlan(ABC):
     def noise_multiplier(self) -> float:
         """The least noise that a server cannot remove from a sum, over the sensitivity."""
 
-    @property
     @abstractmethod
-    def renyi_per_round(self) -> float:
-        """The most that one round costs a reader, at the budget's order."""
+    def renyi_per_round(self, order: int) -> float:
+        """Return the most that one round costs a reader, at this Rényi order."""
 
     @property
     def readers_per_round(self) -> int:
@@ -58,16 +57,20 @@ class RoundPlan(ABC):
         if math.isinf(self.budget.epsilon):
             return math.inf
         reserved = (1 - self.share) * self.budget.renyi_limit
-        return self.budget.epsilon_after(self.max_participations * self.renyi_per_round + reserved)
+        planned = self.max_participations * self.renyi_per_round(self.budget.order)
+        return self.budget.epsilon_after(planned + reserved)
+
+    def epsilon_of(self, turns: int) -> float:
+        """Return the ε of so many of this plan's rounds by themselves."""
+        return self.budget.least_epsilon(lambda order: turns * self.renyi_per_round(order))
 
     def describe(self) -> dict[str, Any]:
         """Return the plan's figures for a report. An ε of None means that there is no guarantee."""
         private = math.isfinite(self.epsilon)
-        of_training = self.budget.epsilon_after(self.max_participations * self.renyi_per_round)
         return {
             "epsilon": self.epsilon if private else None,
             "delta": self.budget.delta if private else None,
-            "epsilon_of_training": of_training if private else None,
+            "epsilon_of_training": self.epsilon_of(self.max_participations) if private else None,
             "noise_multiplier": self.noise_multiplier,
             "max_participations": self.max_participations,
         }

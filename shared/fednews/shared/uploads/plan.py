@@ -46,7 +46,10 @@ class TaskPlan(RoundPlan):
         """The rounding and the noise of every task, however many devices take part in it."""
         squared_bound = squared_bound_for(self.length, self.levels)
         allowed = self._each_round(self.budget.renyi_limit)
-        variance = least_variance(lambda variance: self._cost(variance, squared_bound) <= allowed)
+        order = self.budget.order
+        variance = least_variance(
+            lambda variance: self._cost(order, variance, squared_bound) <= allowed
+        )
         if variance > MAX_VARIANCE:
             raise InputError(
                 "this plan needs more noise than aggregators add: raise epsilon, or lower "
@@ -65,10 +68,9 @@ class TaskPlan(RoundPlan):
         """One aggregator's noise, over the bound on an upload's norm."""
         return self.mechanism.noise_multiplier
 
-    @property
-    def renyi_per_round(self) -> float:
-        """The cost of one upload of the full norm."""
-        return self._cost(self.mechanism.variance, self.mechanism.squared_bound)
+    def renyi_per_round(self, order: int) -> float:
+        """Return the cost of one upload of the full norm."""
+        return self._cost(order, self.mechanism.variance, self.mechanism.squared_bound)
 
     def describe(self) -> dict[str, Any]:
         """Return the plan's figures for a report. An ε of None means that there is no guarantee."""
@@ -82,5 +84,5 @@ class TaskPlan(RoundPlan):
             "noise_on_mean": on_sum / self.readers_per_round,
         }
 
-    def _cost(self, variance: int, squared_bound: int) -> float:
-        return skellam_renyi(self.budget.order, variance, math.sqrt(squared_bound), self.length)
+    def _cost(self, order: int, variance: int, squared_bound: int) -> float:
+        return skellam_renyi(order, variance, math.sqrt(squared_bound), self.length)

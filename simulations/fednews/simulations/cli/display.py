@@ -133,6 +133,8 @@ def below_floor_text(report: Mapping[str, Any]) -> str | None:
             "loses on each click on an older one. Judge this run by hit@10."
         )
     remedy = "More readers, a larger epsilon or a smaller learning_rate may help."
+    if report["privacy"]["epsilon"] is None:
+        remedy = "More readers or a smaller learning_rate may help."
     if not (report["model"] in DEFAULT_MODELS or report["residual"]):
         remedy = "Set residual, to start this model at the floor."
     return f"{verdict}: it ranks worse than no training. {remedy}"

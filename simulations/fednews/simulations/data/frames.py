@@ -1,6 +1,7 @@
 """A log that is given as DataFrames, which is read as a publisher's tables are."""
 
 import hashlib
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,15 +39,28 @@ def as_folder(data: Path | str | DataFrame, articles: DataFrame | None) -> Itera
                 path = Path(folder, f"{name}.parquet")
                 _as_polars(name, frame).write_parquet(path)
                 digest.update(path.read_bytes())
-        yield Source(Path(folder), f"DataFrames {digest.hexdigest()[:16]}")
+        try:
+            yield Source(Path(folder), f"DataFrames {digest.hexdigest()[:16]}")
+        except InputError as error:  # the user knows of no such files
+            message = re.sub(f"{re.escape(folder)}.(\\w+).parquet", r"the \1 frame", str(error))
+            raise InputError(message.replace(folder, "the DataFrames")) from error
 
 
 def _as_polars(name: str, frame: DataFrame) -> pl.DataFrame:
-    if isinstance(frame, pl.DataFrame):
-        return frame.rechunk()
-    try:
-        return pl.from_pandas(frame, include_index=any(frame.index.names))
-    except (AttributeError, TypeError, ValueError, ImportError) as error:
-        raise InputError(
-            f"cannot read the {name} as a polars or pandas DataFrame: {error}"
-        ) from error
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy().collect().rechunk()
+    if type(frame).__name__ != "DataFrame":
+        raise InputError(f"{name} must be a polars or pandas DataFrame, not {type(frame).__name__}")
+    if any(frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns: dict[str, pl.Series] = {}
+    for label, column in frame.items():
+        try:
+            values = pl.Series(column)
+        except ImportError as error:
+            raise InputError("a pandas DataFrame needs pyarrow; install that") from error
+        except (TypeError, ValueError):  # it mixes kinds of value, which a CSV file would as text
+            values = pl.Series(column.astype("string"))
+        if not columns.setdefault(str(label), values).equals(values):
+            raise InputError(f"the {name} frame has two different columns named {label}")
+    return pl.DataFrame(columns)

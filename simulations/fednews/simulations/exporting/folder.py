@@ -79,7 +79,10 @@ def export(
 def _own_data(run: Path) -> Path:
     data = Path(read_report(run)["data"]) if (run / REPORT).is_file() else None
     if not (data and data.exists()):
-        raise InputError(f"the data that {run} was trained on is not at hand; give it as data")
+        raise InputError(
+            f"the data that {run} was trained on is not at hand; "
+            "give its folder as data, or in Python its DataFrames"
+        )
     return data
 
 
@@ -105,12 +108,13 @@ def _write_model(news: NewsSide, titles: list[str], folder: Path) -> bool:
         model = sentence_model.as_sentence_model(news)
         found = model.encode(titles, show_progress_bar=False)
     except (RuntimeError, TypeError, ValueError) as error:  # a user's model may do anything
-        raise InputError(f"this news model cannot be exported: {first_line(error)}") from error
+        cause = first_line(error.__cause__ if isinstance(error.__cause__, Exception) else error)
+        raise InputError(f"this news model cannot be exported: {cause}") from error
     expected = _vectors(news, as_articles(titles), silent)["vector"].to_numpy()
     if not np.linalg.norm(found - expected) <= TOLERANCE * np.linalg.norm(expected):
         raise InputError(
-            "the exported model would give other vectors than the run; padding must not change "
-            "what a news encoder returns"
+            "the exported model would give other vectors than the run. If the news encoder is "
+            "your own, padding must not change what it returns"
         )
     return sentence_model.save(model, folder)
 

@@ -19,6 +19,7 @@ from fednews.server.text.reader import TITLE_WORDS
 from fednews.server.text.words import TokenTable
 from fednews.simulations.exporting import news_modules
 from fednews.simulations.exporting.news_modules import Head, Words
+from fednews.simulations.loaded_run import as_articles
 
 BLOCK = 16  # titles that an ONNX head takes at once
 _PROMPT = "title"
@@ -106,6 +107,8 @@ def _of_tower(news: Tower, encoder: TextEncoder) -> list[nn.Module]:
         first = Words(encoder.tokenizer, table, TITLE_WORDS)
         tokens = TITLE_WORDS
 
+    untitled = as_articles([""] * BLOCK)
+
     def encode(inputs: Inputs) -> Tensor:
         present = inputs["attention_mask"] > 0
         absent = torch.zeros(BLOCK, tokens, dtype=torch.bool)
@@ -115,7 +118,7 @@ def _of_tower(news: Tower, encoder: TextEncoder) -> list[nn.Module]:
             abstract=lambda _: (torch.zeros(BLOCK, tokens, sizes.word), absent),
             entities=lambda _: (torch.zeros(BLOCK, tokens, sizes.entity), absent),
             categories=torch.full((BLOCK,), sizes.categories),
-            subcategories=torch.full((BLOCK,), sizes.subcategories),
+            subcategories=news.reader.subcategory_numbers(untitled),
         )
         vectors: Tensor = news.own(Text(text, torch.arange(BLOCK)))
         return vectors
@@ -124,4 +127,4 @@ def _of_tower(news: Tower, encoder: TextEncoder) -> list[nn.Module]:
         "token_embeddings": torch.zeros(BLOCK, tokens, sizes.word),
         "attention_mask": torch.ones(BLOCK, tokens),
     }
-    return [first, Head(as_onnx(encode, examples))]
+    return [first, Head(as_onnx(encode, examples, may_read=True))]

@@ -21,6 +21,7 @@ from fednews.shared.errors import InputError
 
 Model = dict[str, NDArray[np.float32]]  # each weight, by its name
 USABLE = ("FedAvg", "FedAvgM", "FedAdam", "FedYogi", "FedAdagrad")
+SERVER_MOMENTUM = 0.9
 _EACH_UPDATE = "it needs each client's update, and the server gets only their sum"
 _REFUSED: dict[type | tuple[type, ...], str] = {
     flower.FedProx: "its proximal term is the clients' work; use the method fedprox",
@@ -38,6 +39,8 @@ def find_strategy(name: str) -> flower.FedAvg:
     else:
         by_name = {each.lower(): getattr(flower, each) for each in flower.__all__}
         found = by_name.get(name.lower())
+        if found is flower.FedAvgM:  # by default it has no momentum, and so would be FedAvg
+            found = flower.FedAvgM(server_momentum=SERVER_MOMENTUM)
     kind = found if isinstance(found, type) else type(found)
     if not issubclass(kind, flower.Strategy):
         raise InputError(f"strategy is {name!r}: give one of {', '.join(USABLE)}, or file.py:NAME")

@@ -54,7 +54,9 @@ class CentralDP(Method):
     @classmethod
     def unread(cls, config: Config) -> dict[str, str]:
         """With one local step, its size does not matter."""
-        reasons = {"cohorts_by": f"the ε of {cls.name} needs readers who are drawn at random"}
+        reasons = {
+            "cohorts_by": f"{cls.name} always has its readers drawn at random, as its ε needs"
+        }
         if config.local_steps == 1:
             reasons["local_learning_rate"] = "local_steps is 1"
         return reasons

@@ -105,7 +105,7 @@ class Private(Method):
         turns = plan.most_turns(rounds)
         if self.config.chooses_readers:
             turns = min(rounds, plan.max_participations)
-        return plan.budget.epsilon_after(turns * plan.renyi_per_round)
+        return plan.epsilon_of(turns)
 
     def traffic(self, server: ServerSide) -> Traffic:
         """Count the weights and the whole protocol, even if this run skipped masks or proofs."""

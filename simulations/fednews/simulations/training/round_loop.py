@@ -46,7 +46,7 @@ def train(
             checkpoint.discard()
             raise InputError(
                 "cohorts_by is set, but would change nothing: a round takes every reader, or draws "
-                "them in secret. Set max_participations below rounds, or sample_rate below 1"
+                "them in secret. Lower the method's max_participations or sample_rate"
             )
         if devices:
             tally.completed += 1
