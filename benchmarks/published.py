@@ -18,7 +18,6 @@ RUNS = [
     ("central-dp", "timely", {}),
     ("fedrec", "fedrec", {"rounds": 10}),
     ("efficient-fedrec", "plm-nr", FROZEN | {"rounds": 100}),
-    ("private", "nrms", {}),
 ]
 
 
@@ -31,10 +30,13 @@ def main():
         with tempfile.TemporaryDirectory() as out:
             report = simulate(args.data, out, Config(method=method, model=model, seed=0, **options))
         metrics, epsilon, cost = report["metrics"], report["privacy"]["epsilon"], report["cost"]
-        cells = [f"`{method}`", f"`{model}`", *(f"{100 * metrics[name]:.1f}" for name in METRICS)]
+        cells = [f"`{method}`", f"`{model}`"]
+        cells += [f"{100 * metrics[name]:.1f}" for name in METRICS if name != "f1"]
         cells += [f"{metrics[name]:.2f}" for name in ("diversity", "novelty", "coverage")]
         cells += ["none" if epsilon is None else f"{epsilon:,.0f}"]
-        cells += [f"{cost['bytes_per_client_round'] / 1000:,.0f}", f"{cost['train_seconds']:.0f}"]
+        per_round = cost["bytes_per_client_round"]
+        once = f"{cost['bytes_per_reader'] / 1000:.1f}, once"
+        cells += [f"{per_round / 1000:,.0f}" if per_round else once, f"{cost['train_seconds']:.0f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

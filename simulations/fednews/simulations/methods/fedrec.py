@@ -10,6 +10,7 @@ import math
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from fednews.shared.protocol.rounds import Query
@@ -68,10 +69,8 @@ class FedRec(Method):
             clipped = gradients.nan_to_num_(0).clamp_(-clip, clip)
             total += (clipped.new_tensor(samples[places]) @ clipped).cpu().numpy()
         for reader, weight in zip(readers, samples.tolist(), strict=True):
-            if weight and scale:  # a Laplace draw is the difference of two exponential ones
-                own = clients.draws_of(query, reader)
-                up, down = own.standard_exponential((2, len(total)), np.float32)
-                total += weight * scale * (up - down)
+            if weight and scale:
+                total += weight * scale * _laplace(clients.draws_of(query, reader), len(total))
         return np.append(total, np.float32(samples.sum()))
 
     def server_step(self, server: ServerSide, number: int) -> int:
@@ -120,3 +119,9 @@ class FedRec(Method):
 
     def _readers(self, server: ServerSide, number: int) -> Readers:
         return server.sample(number, max(1, round(self.config.sample_rate * server.readers)))
+
+
+def _laplace(draws: np.random.Generator, count: int) -> NDArray[np.float32]:
+    """Draw exponential values with random signs, over twice as fast as numpy's `laplace`."""
+    signs = np.frombuffer(draws.bytes(count), np.int8)
+    return np.asarray(np.copysign(draws.standard_exponential(count, np.float32), signs))
