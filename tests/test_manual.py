@@ -30,6 +30,7 @@ SMALL = ["--rounds", 1, "--min-cohort", 10, "--max-history", 4]
 SMALLER_METHODS = {
     "central": ["--epochs", 1, "--max-history", 4],
     "fedrec": ["--rounds", 1, "--max-history", 4],
+    "fedavg": ["--rounds", 1, "--max-history", 4],
     "examples/own_method.py:AdaptiveClipping": ["--rounds", 1, "--max-history", 4],
 }
 SMALLER = {

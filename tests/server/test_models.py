@@ -101,7 +101,7 @@ def test_every_model_learns_the_planted_tastes(planted, encoder, model):
     train, dev = planted
     dev = dev.select(np.arange(len(dev)) % 2 == 0) if model == "npa" else dev  # it scores slowly
     options = SMALL | {"max_impressions": 8, "max_candidates": 16, "epochs": 1, "batch_size": 64}
-    config = exact(encoder, method="central", model=model, seed=0, **options)
+    config = exact(encoder, method="central", model=model, seed=0, residual=False, **options)
     recommender, encoded = untrained(train.articles, config, CPU)
     held = recommender.news.encode(dev.articles)
 

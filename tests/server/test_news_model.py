@@ -8,6 +8,7 @@ import torch
 from sklearn.metrics.pairwise import cosine_similarity
 from transformers import AutoModel, AutoTokenizer
 
+from fednews.server.models.residual import FLOOR_GAIN
 from fednews.server.recommending.article_table import ArticleTable
 from fednews.server.recommending.device_model import click_losses
 from fednews.server.text.encoder import TextEncoder
@@ -46,7 +47,7 @@ def test_an_untrained_model_scores_as_the_floor(log, encoder, layers):
         similar[np.ix_(history[-50:], candidates)].sum(0) / max(1, len(history[-50:]))
         for history, candidates in zip(histories, shown, strict=True)
     ]
-    scores = score(floor_of(recommender), encoded, log) / recommender.user.FLOOR_GAIN
+    scores = score(floor_of(recommender), encoded, log) / FLOOR_GAIN
     np.testing.assert_allclose(scores, np.concatenate(floor), atol=0.008)  # devices hold bytes
 
 

@@ -59,7 +59,7 @@ class ConsoleProgress:
 
 def metrics_table(rows: Mapping[str, Mapping[str, float]]) -> Table:
     """Return a table with a row of accuracy metrics for each name."""
-    table = Table("× 100", *METRICS.values(), box=None, padding=(0, 0, 0, 1))
+    table = Table("× 100", *METRICS.values(), box=None)
     for name, metrics in rows.items():
         auc, *others = (f"{100 * metrics[key]:.2f}" for key in METRICS)
         if "auc_margin" in metrics:
