@@ -14,14 +14,13 @@ from fednews.server.config.presets import EVERY_MODEL
 from fednews.shared.protocol.rounds import Query
 from fednews.simulations.methods.method import (
     LocalStepOptions,
-    Method,
     PrivacyStatement,
     Readers,
     Supports,
     Total,
-    Traffic,
     Trust,
 )
+from fednews.simulations.methods.sample_weighted import SampleWeighted
 
 if TYPE_CHECKING:
     from fednews.simulations.config import Config
@@ -48,7 +47,7 @@ class FedAvgOptions(LocalStepOptions):
     )
 
 
-class FedAvg(Method):
+class FedAvg(SampleWeighted):
     """Clients train the whole model, and the server averages them by their numbers of samples."""
 
     name = "fedavg"
@@ -81,32 +80,13 @@ class FedAvg(Method):
             total[-1] += samples.sum()
         return total
 
-    def server_step(self, server: ServerSide, number: int) -> int:
-        """Move the model by its clients' mean update."""
-        readers = server.sample(number, max(1, round(self.config.sample_rate * server.readers)))
-        query = Query(number, "update", server.length + 1, server.weights())
-        answer = server.plain_sum(query, readers)
-        samples = answer.total[-1]
-        if not samples:
-            return 0
-        server.step(-self.direction(server, answer.total[:-1] / samples))
-        return answer.devices
-
-    def direction(self, server: ServerSide, update: Total) -> Total:
-        """Return the way that the server moves, given its clients' mean update."""
-        return update
+    def gradient(self, server: ServerSide, mean: Total) -> Total:
+        """Return the opposite of the clients' mean update, so that descending follows them."""
+        return -mean
 
     def privacy(self, server: ServerSide) -> PrivacyStatement:
         """There is no ε, so say what the server learnt."""
         return PrivacyStatement(revealed="The server sees each reader's update, exactly.")
-
-    def traffic(self, server: ServerSide) -> Traffic:
-        """A client gets all the weights, and sends as many values and one count."""
-        return Traffic(bytes_per_round=8 * server.length + 4)
-
-    def advice(self) -> str:
-        """A round is abandoned only if its readers have no samples."""
-        return "No reader who was asked had anything to train on: raise sample_rate or rounds"
 
 
 class FedProx(FedAvg):
@@ -142,9 +122,9 @@ class FedAdam(FedAvg):
         server.state["mean"] = np.zeros(server.length)
         server.state["mean square"] = np.zeros(server.length)
 
-    def direction(self, server: ServerSide, update: Total) -> Total:
-        """Return the updates' moving average, over the root of that of their squares."""
+    def gradient(self, server: ServerSide, mean: Total) -> Total:
+        """Return minus the updates' moving average, over the root of that of their squares."""
         state = server.state
-        state["mean"] = self.BETA_1 * state["mean"] + (1 - self.BETA_1) * update
-        state["mean square"] = self.BETA_2 * state["mean square"] + (1 - self.BETA_2) * update**2
-        return np.asarray(state["mean"] / (np.sqrt(state["mean square"]) + self.TAU))
+        state["mean"] = self.BETA_1 * state["mean"] + (1 - self.BETA_1) * mean
+        state["mean square"] = self.BETA_2 * state["mean square"] + (1 - self.BETA_2) * mean**2
+        return np.asarray(-state["mean"] / (np.sqrt(state["mean square"]) + self.TAU))

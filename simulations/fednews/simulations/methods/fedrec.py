@@ -15,14 +15,13 @@ from pydantic import Field
 
 from fednews.shared.protocol.rounds import Query
 from fednews.simulations.methods.method import (
-    Method,
     PrivacyStatement,
     Readers,
     SamplingOptions,
     Total,
-    Traffic,
     Trust,
 )
+from fednews.simulations.methods.sample_weighted import SampleWeighted
 
 if TYPE_CHECKING:
     from fednews.simulations.methods import ClientSide, ServerSide
@@ -44,7 +43,7 @@ class FedRecOptions(SamplingOptions):
     )
 
 
-class FedRec(Method):
+class FedRec(SampleWeighted):
     """Clients send noised gradients of the whole model, which are weighted by their samples."""
 
     name = "fedrec"
@@ -73,16 +72,6 @@ class FedRec(Method):
                 total += weight * scale * _laplace(clients.draws_of(query, reader), len(total))
         return np.append(total, np.float32(samples.sum()))
 
-    def server_step(self, server: ServerSide, number: int) -> int:
-        """Step on the mean gradient over all the round's samples."""
-        query = Query(number, "update", server.length + 1, server.weights())
-        answer = server.plain_sum(query, self._readers(server, number))
-        samples = answer.total[-1]
-        if not samples:
-            return 0
-        server.step(answer.total[:-1] / samples)
-        return answer.devices
-
     def privacy(self, server: ServerSide) -> PrivacyStatement:
         """Add up the ε of every coordinate, over the uploads of the reader who sent the most."""
         return self._statement(server, self.config.rounds)
@@ -108,17 +97,6 @@ class FedRec(Method):
             revealed=REVEALED,
             details={"epsilon_per_coordinate": per_coordinate, "epsilon_per_upload": per_upload},
         )
-
-    def traffic(self, server: ServerSide) -> Traffic:
-        """A client gets all the weights, and sends as many values and one count."""
-        return Traffic(bytes_per_round=8 * server.length + 4)
-
-    def advice(self) -> str:
-        """A round is abandoned only if its readers have no samples."""
-        return "No reader who was asked had anything to train on: raise sample_rate or rounds"
-
-    def _readers(self, server: ServerSide, number: int) -> Readers:
-        return server.sample(number, max(1, round(self.config.sample_rate * server.readers)))
 
 
 def _laplace(draws: np.random.Generator, count: int) -> NDArray[np.float32]:
